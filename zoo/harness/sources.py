@@ -28,7 +28,9 @@ def _follow(module: str, package: str, found: dict[str, str]) -> None:
     inside = any(f"{module}.".startswith(f"{family}.") for family in (package, "zoo.api"))
     if module in found or not inside or (path := _file(module)) is None:
         return
-    found[module] = source = path.read_bytes().decode(errors="replace").replace("\r\n", "\n")
+    source = path.read_bytes().decode(errors="replace").lstrip("\ufeff")
+    # A plugin may prompt with its docstrings. The API never does, and rewording it must not outdate every run.
+    found[module] = _syntax_digest(source, docstrings=not f"{module}.".startswith("zoo.api."))
     parent = module if path.name == "__init__.py" else module.rpartition(".")[0]
     for name in _imported(source):
         _follow(resolve_name(name, parent) if name.startswith(".") else name, package, found)
@@ -45,8 +47,27 @@ def _file(module: str) -> Path | None:
 
 
 @cache
+def _syntax_digest(source: str, docstrings: bool) -> str:
+    """Blind to comments and layout. Empty fields are left out, as newer Pythons add some."""
+
+    def plain(value: object) -> object:
+        if isinstance(value, list):
+            return [plain(item) for item in value if docstrings or not _is_docstring(item)]
+        if not isinstance(value, ast.AST):
+            return ascii(value)
+        fields = {name: plain(field) for name, field in ast.iter_fields(value) if field not in (None, [])}
+        return [type(value).__name__, {name: field for name, field in fields.items() if field}]
+
+    return digest(plain(ast.parse(source)))
+
+
+def _is_docstring(node: object) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant) and isinstance(node.value.value, str)
+
+
+@cache
 def _imported(source: str) -> list[str]:
-    return [name for node in ast.walk(ast.parse(source.lstrip("\ufeff"))) for name in _names(node)]
+    return [name for node in ast.walk(ast.parse(source)) for name in _names(node)]
 
 
 def _names(node: ast.AST) -> Iterator[str]:
