@@ -18,7 +18,7 @@ chain-tiny 3 --algos grpo --curricula dump,vcrl,balanced-filtering,pcl,cures,adc
 chain-tiny 3 --algos grpo --curricula rlve,hard-focus,composition-rl,staged-domains,length-stages,alp-gmm
 chain-tiny 3 --algos grpo --rewards outcome+laser,spurious-random
 chain-tiny 3 --algos grpo --rewards outcome+kimi-length,outcome+l1-budget,outcome+laser-d,outcome+laser-de
-chain-tiny 3 --algos grpo --rewards outcome+cosine-length,outcome+format,outcome+diver
+chain-tiny 3 --algos grpo --rewards outcome+cosine-length,outcome+format:require=answer,outcome+diver
 chain-tiny 3 --algos grpo --rewards majority-vote,self-certainty,length-only
 frozenlake-tiny 3 --algos grpo,gigpo,starpo-s
 frozenlake-tiny 3 --algos task-advantage-norm
