@@ -19,6 +19,7 @@ chain-tiny 3 --algos grpo --curricula rlve,hard-focus,composition-rl,staged-doma
 chain-tiny 3 --algos grpo --rewards outcome+laser,spurious-random
 chain-tiny 3 --algos grpo --rewards outcome+kimi-length,outcome+l1-budget,outcome+laser-d,outcome+laser-de
 chain-tiny 3 --algos grpo --rewards outcome+cosine-length,outcome+format:require=answer,outcome+diver
+chain-tiny 3 --algos grpo --rewards outcome+dapo-overlong
 chain-tiny 3 --algos grpo --rewards majority-vote,self-certainty,length-only
 frozenlake-tiny 3 --algos grpo,gigpo,starpo-s
 frozenlake-tiny 3 --algos task-advantage-norm
