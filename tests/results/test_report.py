@@ -120,6 +120,18 @@ def test_names_and_completions_stay_text_in_the_page(text):
     assert found.tags == plain.tags and found.texts.count(text) == plain.texts.count("plain") >= 6
 
 
+@pytest.mark.parametrize(
+    ("name", "cell"),
+    [
+        ("balanced-filtering (approximate)", r"balanced-{}\allowbreak{}filtering (approximate)"),
+        ("outcome+laser", r"outcome+\allowbreak{}laser"),
+        ("x" * 20, "x" * 14 + r"\allowbreak{}" + "x" * 6),
+    ],
+)
+def test_latex_breaks_a_name_at_separators_and_only_inside_very_long_words(name, cell):
+    assert rf"\raggedright {cell} &" in latex(build_board([run(name)]))
+
+
 def test_names_stay_text_in_latex():
     table = latex(build_board([run(r"a_b & \x{50%} é 中")])).replace(r"\allowbreak{}", "")
     assert r"a\_b \& \textbackslash{}x\{50\%\} \'{e} {[}U+4E2D] &" in table

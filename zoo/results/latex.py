@@ -13,6 +13,8 @@ _NAME_CHARACTERS = 20
 """About as many fit one line of the name's column."""
 _CAPTION_CHARACTERS = 50
 """About as many take the height of one line of the table."""
+_PIECE = re.compile(r"[^- :+/=@,]{1,14}[- :+/=@,]?|.", re.DOTALL)
+"""A name may break after a separator, and inside a word only if that could overrun the column."""
 _SYMBOLS = {
     **{char: rf"\{char}" for char in "#$%&_{}"},
     "\\": r"\textbackslash{}",
@@ -69,8 +71,8 @@ def latex(board: Board) -> str:
 def _cell(head: str, text: str) -> str:
     if head != "name":
         return _escape(text)
-    pieces = re.findall(r"[^:+/=@,]{1,14}[:+/=@,]?|.", unicodedata.normalize("NFC", text), re.DOTALL)
-    return r"\raggedright " + r"\allowbreak{}".join(map(_escape, pieces))
+    pieces = map(_escape, _PIECE.findall(unicodedata.normalize("NFC", text)))
+    return r"\raggedright " + r"\allowbreak{}".join(pieces).replace(r" \allowbreak{}", " ")
 
 
 def _escape(text: str) -> str:

@@ -38,7 +38,7 @@ def _lines(lines: dict[str, list[Point]]) -> Axes:
         colour = "black" if name == BASE else colormaps["tab10"](index % 10)
         style = "--" if name == BASE else f"-{_MARKERS[index // 10 % len(_MARKERS)]}"
         x, mean, low, high = ([point[column] for point in points] for column in range(len(Point._fields)))
-        axes.plot(x, mean, style, color=colour, markersize=4, label=name)
+        axes.plot(x, mean, style, color=colour, markersize=4, label=name, zorder=3 if name == BASE else 2)
         if len(lines) <= _MOST_BANDS:
             axes.fill_between(x, low, high, color=colour, alpha=0.15, linewidth=0)
     return axes
