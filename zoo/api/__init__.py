@@ -10,6 +10,7 @@ from zoo.api.loading import installed_tasks
 from zoo.api.method import Method, Read
 from zoo.api.models import Model, ModelHandle
 from zoo.api.nouns import (
+    Ask,
     Attempt,
     Ending,
     Group,
@@ -33,6 +34,7 @@ __all__ = [
     "About",
     "AddOn",
     "Algorithm",
+    "Ask",
     "Attempt",
     "Curriculum",
     "Divergence",

@@ -1,6 +1,7 @@
 """Multi-turn episodes: the policy replies, an environment answers, and so on until one of them is done.
 
-The tokens of an episode only ever grow at the end. For a model with no chat template they are
+Each seat has a context of its own, and most episodes have one seat. Until a `Step.prompt` replaces it, a context only
+grows at the end. For a model with no chat template they are
 
     [BOS] prompt reply₁ observation₁ reply₂ observation₂ … replyₙ
 
@@ -50,6 +51,8 @@ class Host:
     """The reply in which the chat template makes `SAMPLE_CALL`, if it writes calls. Check that you can read it."""
     answer_part: Callable[[str], str] = answer_part
     """The latest reply without its reasoning. It knows whether the prompt had opened a reasoning block."""
+    context_length: Callable[[], int] = int
+    """The tokens in the context of the seat that has just replied, with that reply."""
 
     SAMPLE_CALL: ClassVar[tuple[str, Mapping[str, str]]] = ("a_probing_tool", {"city": "Le Mans", "unit": "mile"})
     """A tool's name and arguments."""
@@ -66,7 +69,9 @@ class Environment(ABC):
 
     host: Host
     max_turns: int = 8
-    """The turn cap. It is read before `reset`."""
+    """The turn cap, over all seats. It is read before `reset`."""
+    seats: int = 1
+    """How many seats the policy takes. Outside self-play they are a team, with one verdict and one rollout."""
     stop_strings: Sequence[str] = ()
     """A reply ends with the token that completes one of these. That token is kept, so text may follow the string."""
     tools: Sequence[Mapping[str, Any]] = ()

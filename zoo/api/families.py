@@ -10,6 +10,8 @@ FAMILIES = {
     "sampling and reuse": "When sampling takes most of the budget, or most groups give no signal.",
     "guidance": "When the policy seldom succeeds, and you have worked solutions or a teacher.",
     "multi-turn": "For tools and environments, where credit has to reach a turn.",
+    "self-correction": "When the policy should find and mend its own mistakes, with no word from the verifier.",
+    "games and teams": "When one policy takes several seats, as opponents or as partners.",
     "off-policy corrections": "When the sampler lags behind the trainer, or computes in another precision.",
     "partial rollouts": "When a few long responses hold up each batch. Under a FLOP budget they show only their cost.",
     "offline": "When you can sample only once, or to see how much of the gain needs fresh samples.",

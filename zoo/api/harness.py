@@ -29,6 +29,10 @@ class Settings:
     """Its name."""
     gap: bool = False
     """Whether the sampler's log-probs can differ from the old policy's, and the harness leaves that uncorrected."""
+    task: str = ""
+    """Its name, if it has environments or makes problems."""
+    seats: int = 1
+    """How many the policy takes in the task's environments."""
 
 
 class Harness(Protocol):

@@ -169,6 +169,13 @@ class Task(Plugin):
         """
         return None
 
+    def self_play(self, problem: Problem) -> Environment | None:
+        """A new episode in which the policy takes every side, and `Step.payoffs` say who won. It serves training alone.
+
+        `environment` is then the same game against a fixed opponent, for evaluation and for all other methods.
+        """
+        return None
+
     def environment_setup(self) -> Mapping[str, Any]:
         """All that shapes the episodes besides the problems, as JSON values. It is part of the setup.
 

@@ -33,6 +33,8 @@ Read = Literal[
     "validation",
     "generator",
     "environment",
+    "self_play",
+    "simulator",
     "pauses",
     "weights",
     "roles",
@@ -58,6 +60,8 @@ Read = Literal[
 | `validation` | `Harness.validate` |
 | `generator` | `Harness.generate` |
 | `environment` | A multi-turn task. A plugin that brings its own, as `Request.wrapper`, does not read this. |
+| `self_play` | `Request.self_play`. It needs a game for several players. |
+| `simulator` | The suite's simulator, for `Step.ask` in an environment of the plugin's making |
 | `pauses` | `Request.pause_after`. It needs a single-turn task, and a curriculum that does not filter groups. |
 | `weights` | `ModelHandle.weights`, `load_weights` and `Request.offsets`. It rules out LoRA. |
 | `roles` | `Harness.role`, `posed` and `labelled`. They need a single-turn task. |

@@ -68,13 +68,16 @@ class ModelHandle(Protocol):
     def score(self, attempts: Sequence[Attempt]) -> list[float]:
         """A scalar head's value of each prompt and text. With an empty text, it is the prompt's value."""
 
+    def values(self, spans: Sequence[tuple[Sequence[int], Sequence[int]]]) -> list[list[float]]:
+        """As `logprobs`, but a scalar head's value of the state before each token."""
+
     def fit(self, attempts: Sequence[Attempt], targets: Sequence[float]) -> None:
         """One optimiser step on the squared error of `score`. Call it in `observe`."""
 
     def update(self, groups: Sequence[Group], loss: Callable[[Batch], Tensor], purpose: str = "main") -> None:
         """One optimiser step on the loss. Each purpose has its own optimiser state. Call it in `observe`.
 
-        The batch holds current log-probs and entropy, and no old scores or advantages.
+        The batch holds current log-probs and entropy, or a scalar head's values, and no old scores or advantages.
         """
 
     def copy_from(self, name: str, share: float = 1.0) -> None:

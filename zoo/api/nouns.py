@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypedDict
 
@@ -111,6 +111,17 @@ class Verdict:
 
 
 @dataclass(frozen=True)
+class Ask:
+    """A question to the suite's `simulator`: a frozen model that plays a user, an opponent or a search engine."""
+
+    prompt: str | Sequence[Message]
+    max_tokens: int = 128
+    temperature: float = 1.0
+    then: Callable[[str], Step] | None = None
+    """Makes the turn's step from the answer, and may ask again. With None, the answer becomes the observation."""
+
+
+@dataclass(frozen=True)
 class Step:
     """What an environment makes of one reply."""
 
@@ -131,6 +142,16 @@ class Step:
     unless a stop token has ended that: then it is the user's."""
     closing: str = ""
     """Follows the observation even where that is cut, as a closing tag must."""
+    correct: bool | None = None
+    """If the reply was an attempt at the problem, whether it was right. Boards then show what later attempts change."""
+    seat: int | None = None
+    """Who reads the observation and replies next, if not the seat that has just replied. Seat 0 opens an episode."""
+    prompt: str | Sequence[Message] | None = None
+    """Opens a new context for that seat, in place of the observation. A seat that has none yet needs one."""
+    payoffs: Mapping[int, float] = field(default_factory=dict)
+    """In self-play, what this reply earns each seat."""
+    ask: Ask | None = None
+    """Have the simulator answer before the episode goes on. Those of a batch are sampled together, and charged."""
 
     @property
     def texts(self) -> tuple[str, ...]:
@@ -209,6 +230,8 @@ class Turn:
     text: str = ""
     """In an episode, the reply as the environment got it."""
     observation_cut: bool = False
+    seat: int = 0
+    """Whose turn it was. Its `context` holds only what that seat has been shown and has written."""
     reasoning_open: bool = False
     """In an episode, whether the context ended inside a reasoning block, so that `text` begins in one."""
     support: Tensor | None = field(default=None, compare=False, repr=False)
@@ -349,9 +372,18 @@ class Request:
     fork: tuple[Rollout, int] | None = None
     """A forkable episode and k, with 0 < k < its turns: keep its first k turns and their observations, and go on.
 
+    If a lowered turn cap ended it, k may also be all its turns, so that a tree can grow a turn at a time.
     Each rollout of the group has it as `parent` and is forkable too. It keeps the parent's wrapper and, unless this
     request sets one, its turn cap.
     """
+    self_play: bool = False
+    """Play `Task.self_play`. Each seat of each episode is then a rollout, so the group is larger than `group_size`.
+
+    Its turns have the seat's payoffs as the turn reward `payoff`, and it is correct if they add up to more than 0.
+    Needs the read `self_play`.
+    """
+    context: tuple[int, ...] | None = None
+    """Sample just one reply after these ids, such as a stored `Turn.context`. No environment or verifier sees it."""
     top: int = 0
     """Record this many of the likeliest tokens: as `Turn.top_tokens`, or in an episode as `Turn.top_entropies`."""
     pause_after: int | None = None

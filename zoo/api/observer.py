@@ -47,6 +47,7 @@ class Figures:
     | `importance_capped` | Share of tokens whose correction for that gap reached `importance_cap` |
     | `turns`, `tool calls`, `failed tool calls`, `invalid actions`, `cut observations` | Means per episode |
     | `solved in one turn`, `ending NAME` | Shares of episodes |
+    | `first attempt`, `wrong to right`, `right to wrong` | Shares that began right, and whose verdict then changed |
     """
 
     batch: int

@@ -14,7 +14,7 @@ from zoo.api.batch import Batch, Scores, spread
 from zoo.conformance import description, repeating
 from zoo.conformance.checks import Checklist, Inconclusive, require
 from zoo.conformance.memory import memory_of, restore
-from zoo.conformance.runs import SHORT_ANSWERS, Run, small_setup, suite_for
+from zoo.conformance.runs import REVISIONS, SHORT_ANSWERS, Run, small_setup, suite_for
 from zoo.harness.registry.entrants import Entrant
 from zoo.harness.setup.compatibility import what_is_missing
 from zoo.harness.training.updates import loss_over, turns, with_advantages
@@ -38,12 +38,13 @@ class AlgorithmTrial(repeating.RunTrial[Algorithm]):
     def __init__(self, text: str) -> None:
         super().__init__(text)
         plugins = Entrant(text).build()
-        suite = suite_for(plugins.reads(), SHORT_ANSWERS)
-        for lag, size in product(_LAGS, _GROUP_SIZES):
+        usual = suite_for(plugins.reads(), SHORT_ANSWERS)
+        for suite, lag, size in product((usual, REVISIONS), _LAGS, _GROUP_SIZES):
             self.setup = small_setup(suite, group_size=size, sampler_lag=lag, **_SETTINGS)
-            if not (missing := what_is_missing(self.setup, plugins)):
+            if not what_is_missing(self.setup, plugins):
                 return
-        raise InputError(f"{text} cannot be checked on {self.setup.name}: {missing}")
+        missing = what_is_missing(small_setup(usual, **_SETTINGS), plugins)
+        raise InputError(f"{text} cannot be checked on {usual}: {missing}")
 
     def start(self) -> Run:
         return Run(self.setup, Entrant(self.text).build())
@@ -232,7 +233,7 @@ def _engine_micro_batches(trial: AlgorithmTrial) -> None:
     scorer, gradients, passes = learner.scorer, [], []
     for size in (4096, 20):
         algorithm, scorer.limit.tokens = trial.rewound(), size
-        if not (part := next(filter(len, algorithm.minibatches(batch)), None)):
+        if not (part := max(algorithm.minibatches(batch), key=len, default=None)):
             raise Inconclusive("it made no mini-batch")
         spans = trial.repeated.training.loop.updater.spans(part)
         passes.append(len(scorer.layout(spans)))

@@ -30,9 +30,12 @@ from zoo.results.formats.remarks import HELD_OUT
 SHORT_ANSWERS, WORKED_ANSWERS, EPISODES = "countdown-tiny", "chain-tiny", "lookup-tiny"
 JUDGED = "judge-tiny"
 """Its model also knows the roles, and its task reads posed problems."""
+GAMES, REVISIONS = "tictactoe-tiny", "recheck-tiny"
 
 
 def suite_for(reads: set[Read], otherwise: str) -> str:
+    if "self_play" in reads:
+        return GAMES
     if "environment" in reads:
         return EPISODES
     if reads & {"roles", "executor", "judge", "rubrics"}:

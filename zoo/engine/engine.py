@@ -88,16 +88,18 @@ class Engine:
     @ranks.on_every_rank
     @torch.no_grad()
     def copy_weights(self, source: str, target: str, share: float = 1.0) -> None:
-        giver, taker = self.scorers[source].network, self.scorers[target].network
+        giver, taker = self.scorers[source], self.scorers[target]
         with self._unrounded(target):
-            if share == 1:
-                taker.model.load_state_dict(giver.model.state_dict())
-            else:
-                for weight, wanted in zip(taker.model.parameters(), giver.model.parameters(), strict=True):
+            # The bodies, and then the scalar heads if both have one.
+            for given, taken in zip(giver.module, taker.module, strict=False):
+                if share == 1:
+                    taken.load_state_dict(given.state_dict())
+                    continue
+                for weight, wanted in zip(taken.parameters(), given.parameters(), strict=True):
                     if weight.requires_grad:
                         weight.lerp_(wanted.to(weight.dtype), share)
-        taker.version += 1
-        taker.updates += 1
+        taker.network.version += 1
+        taker.network.updates += 1
 
     @ranks.on_every_rank
     def weights(self, name: str = POLICY) -> dict[str, Any]:

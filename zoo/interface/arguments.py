@@ -17,7 +17,7 @@ from zoo.harness.setup.suite import SuiteSettings, resolve_suite
 _TEXTS = ("suite", "model", "task", "eval_task", "columns", "verifier", "backend", "budget")
 _SIZES = ("prompts", "group_size", "max_tokens", "samples", "limit")
 SETUP_FLAGS = (*_TEXTS, *_SIZES, "set")
-_SOURCES = ("suite", "model", "teacher", "judge", "task", "eval_task", "verifier")
+_SOURCES = ("suite", "model", "teacher", "judge", "simulator", "task", "eval_task", "verifier")
 """These name a file, a folder or a plugin. All other settings are numbers, or text that the model reads."""
 
 

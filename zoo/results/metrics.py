@@ -7,8 +7,13 @@ from math import inf
 from zoo.api import InputError, suggest
 
 DEFAULT_METRIC = "pass@1"
-_SHARE = re.compile(r"(sampled )?(pass|maj)@\d+|greedy|truncated|solved in one turn|(level|domain|ending) .*")
+ATTEMPTS = ("first attempt", "wrong to right", "right to wrong")
+"""Shares of the episodes in which the policy can revise an answer."""
+_SHARE = re.compile(
+    rf"(sampled )?(pass|maj)@\d+|greedy|truncated|solved in one turn|{'|'.join(ATTEMPTS)}|(level|domain|ending) .*"
+)
 _COSTS = {"length", "truncated", "turns", "tool calls", "failed tool calls", "invalid actions", "cut observations"}
+_COSTS |= {"right to wrong"}
 
 
 def bounds(metric: str) -> tuple[float, float]:

@@ -37,7 +37,7 @@ class Dialogue(Protocol):
     """The other side of one episode."""
 
     prompt: Prompt
-    """What to sample next. Its ids only ever grow at the end."""
+    """What to sample next. Within one call of `play`, its ids only grow at the end."""
     longest: int
     """The most tokens that the episode can come to hold."""
     blocking: bool
@@ -51,7 +51,7 @@ class Dialogue(Protocol):
         """Start to answer a reply. Returns what to wait for, if anything."""
 
     def advance(self) -> bool:
-        """Move `prompt` on to the next turn. False if there is none."""
+        """Move `prompt` on to the next turn. False if there is none, or if it has to wait for another `play`."""
 
 
 class _Replier(Protocol):

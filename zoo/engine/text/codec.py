@@ -9,7 +9,7 @@ from typing import Any
 from tokenizers.models import WordLevel
 from transformers import AutoConfig, AutoTokenizer, GenerationConfig
 
-from zoo.api import InputError, Problem, opens_reasoning
+from zoo.api import InputError, Message, Problem, opens_reasoning
 from zoo.engine.models.long_rope import original_context
 from zoo.engine.text.chat import ChatTemplate, looks_rendered
 from zoo.engine.text.observations import Observations
@@ -55,6 +55,7 @@ class Codec:
             self._tokenizer, self._chat, self.word_level, self.stop_ids, observation_tokens
         )
         self.text = lru_cache(4096)(self._text)
+        self._rendered_ids = lru_cache(4096)(lambda text: self._with_opening([text])[0])
 
     @property
     def end_id(self) -> int:
@@ -112,8 +113,22 @@ class Codec:
             return []
         if tools and not self.takes_tools:
             raise InputError("the task lists its tools through the chat template, and this model's shows none")
+        return self._with_opening([self._render(problem, tools) for problem in problems])
+
+    def quoting(self, prompt: str | Sequence[Message], tools: Sequence[Mapping[str, Any]] = ()) -> tuple[int, ...]:
+        """The ids of a prompt that may hold what a model wrote, which is text whatever it looks like."""
+        if isinstance(prompt, str):
+            prompt = [Message(role="user", content=self._template.replace("{prompt}", prompt))]
+        messages = [{"role": message["role"], "content": self.inert(message["content"])} for message in prompt]
+        if not self._chat:
+            return self._rendered_ids("\n\n".join(message["content"] for message in messages))
+        try:
+            return self._rendered_ids(self._chat.render(messages, tools))
+        except Exception as error:
+            raise InputError(f"the model's chat template rejects an environment's prompt: {error}") from None
+
+    def _with_opening(self, texts: list[str]) -> list[tuple[int, ...]]:
         # A chat template writes its own BOS, so the tokenizer must not add a second.
-        texts = [self._render(problem, tools) for problem in problems]
         encoded = self._tokenizer(texts, add_special_tokens=False, verbose=False).input_ids
         opening = () if self._chat else self._opening()
         return [tuple(ids) if tuple(ids[: len(opening)]) == opening else (*opening, *ids) for ids in encoded]

@@ -16,6 +16,7 @@ from zoo.harness.setup.setup import Setup
 from zoo.results.records import Record
 
 _EXTRA_INFORMATION = {"solutions", "teacher", "rubrics", "executor", "validation_prompts"}
+_TOLD_BY_THE_SETUP = {"gap", "task", "seats"}
 
 
 def checkpoint_name(model: str, others: Sequence[str]) -> str:
@@ -60,7 +61,7 @@ def identify(base: Record, entrant: Entrant, setup: Setup, stored: set[tuple[str
         flags=[*base.flags, *(f"--{flag}={text}" for flag, text in entrant.shared().items())],
         fingerprint=fingerprint,
         plugins=plugins.describe(),
-        settings={name: value for name, value in vars(settings).items() if name != "gap"},  # The setup tells that.
+        settings={name: value for name, value in vars(settings).items() if name not in _TOLD_BY_THE_SETUP},
         extra_information=sorted(read.replace("_", " ") for read in plugins.reads() & _EXTRA_INFORMATION),
         multiples={key: factor for key, factor in plugins.algorithm.multiples().items() if factor != 1},
         sweep=dict(entrant.sweep),

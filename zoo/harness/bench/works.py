@@ -31,7 +31,9 @@ def _untrained_work(setup: Setup, model: Shape, prompt: int, devices: int) -> Wo
         room = setup.codec().episode_room((0,) * prompt, generated + observed)
         longest = Response(min(generated, room), max(0, room - generated))
     shortest = Response(*(ceil(SHORTEST_SHARE * tokens) for tokens in longest))
-    return Work(suite, model, prompt, shortest, longest, len(setup.evaluation_problems), devices=devices)
+    asked = Shape.of_folder(setup.simulator).parameters if setup.simulator else 0
+    problems = len(setup.evaluation_problems)
+    return Work(suite, model, prompt, shortest, longest, problems, frozen_parameters=asked, devices=devices)
 
 
 def _work(setup: Setup, untrained: Work, entrant: Entrant, shape: Callable[[Path], Shape]) -> Work:
@@ -49,6 +51,7 @@ def _work(setup: Setup, untrained: Work, entrant: Entrant, shape: Callable[[Path
         trained_copies=sum(plan.lr is not None for plan in models),
         frozen_copies=sum(plan.lr is None and plan.folder is None for plan in models),
         past_copies=past_copies(setup.suite) + kept,
-        frozen_parameters=sum(shape(plan.folder).parameters for plan in models if plan.folder and not plan.scalar),
+        frozen_parameters=untrained.frozen_parameters
+        + sum(shape(plan.folder).parameters for plan in models if plan.folder and not plan.scalar),
         classifier_parameters=sum(classifier_parameters(plan.folder) for plan in models if plan.folder and plan.scalar),
     )

@@ -3,6 +3,7 @@
 from zoo.harness.evaluation.evaluator import by_kind, ks_for, lists_answers
 from zoo.harness.rollouts.episodes import has_environments
 from zoo.harness.setup.setup import Setup
+from zoo.results.metrics import ATTEMPTS
 
 
 def metric_names(setup: Setup) -> set[str]:
@@ -16,4 +17,4 @@ def _of_one_set(setup: Setup) -> set[str]:
     exact = not episodic and lists_answers(suite, setup.codec(), setup.verifier(), problems)
     names = {f"pass@{k}" for k in ks_for(suite.samples, exact)} | {f"maj@{k}" for k in ks_for(suite.samples)[1:]}
     names |= {"greedy", "entropy", "diversity", "length", "truncated", *by_kind(problems, [0.0] * len(problems))}
-    return names | ({"turns", "tool calls", "failed tool calls", "invalid actions"} if episodic else set())
+    return names | ({"turns", "tool calls", "failed tool calls", "invalid actions", *ATTEMPTS} if episodic else set())

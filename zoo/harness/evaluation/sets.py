@@ -40,7 +40,7 @@ def open_evaluators(setup: Setup, policy: Policy, seed: int, workers: int) -> It
             judged = policy
             if (own.verifier_spec, own.template) != (setup.verifier_spec, setup.template):
                 grader = graders.enter_context(Grader(own.verifier(), workers_for(workers)))
-                judged = Policy(policy.network, own.codec(), grader, policy.sampler)
+                judged = Policy(policy.network, own.codec(), grader, policy.sampler, simulator=policy.simulator)
             by_set[name] = Evaluator(judged, own.suite, own.evaluation_problems, seed, own.evaluation_task)
         yield Evaluators(by_set)
 

@@ -41,11 +41,17 @@ def summary_of(rollout: Rollout) -> str:
 
 
 def parts_of(rollout: Rollout, codec: Codec) -> Iterator[tuple[str, str]]:
-    read, label = 0, "prompt"
+    contexts: dict[int, tuple[int, ...]] = {}
+    has_seats, label = any(turn.seat for turn in rollout.turns), ""
     for number, turn in enumerate(rollout.turns, 1):
-        yield label, codec.text(turn.context[read:])
-        yield f"reply {number}{' (invalid)' if turn.step and not turn.step.valid else ''}", codec.text(turn.tokens)
-        read = len(turn.context) + len(turn.tokens)
+        seat, read = f", seat {turn.seat}" * has_seats, contexts.get(turn.seat)
+        if read and turn.context[: len(read)] == read:
+            yield label + seat, codec.text(turn.context[len(read) :])
+        else:
+            yield f"{'new prompt' if read else 'prompt'}{seat}", codec.text(turn.context)
+        invalid = " (invalid)" if turn.step and not turn.step.valid else ""
+        yield f"reply {number}{seat}{invalid}", codec.text(turn.tokens)
+        contexts[turn.seat] = turn.context + turn.tokens
         label = f"observation {number}{' (cut)' if turn.observation_cut else ''}"
     if rollout.steps and any(last := rollout.steps[-1].texts):
         yield "last observation (not read)", "\n".join(last)[:2000]

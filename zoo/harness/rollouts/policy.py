@@ -16,8 +16,10 @@ from zoo.engine.sampling.rows import Prompt
 from zoo.engine.sampling.sampler import Sampler
 from zoo.engine.text.codec import Codec
 from zoo.harness.rollouts import pauses
-from zoo.harness.rollouts.episodes import UNVERIFIED, Draft, Episodes, Plan, environment_for
+from zoo.harness.rollouts.dialogue import Plan
+from zoo.harness.rollouts.episodes import UNVERIFIED, Draft, Episodes, environment_for
 from zoo.harness.rollouts.grading import Grader
+from zoo.harness.rollouts.simulator import Simulator
 from zoo.harness.setup.setup import Setup
 
 
@@ -31,22 +33,32 @@ class Sampled:
     groups: list[Group]
     unverified: list[tuple[Rollout, Attempt]]
     """Their rollouts, but for episodes whose environments gave a verdict."""
+    simulator_flops: int = 0
 
 
 class Policy:
     """The trained model, or under another `name` any language model of the run."""
 
-    def __init__(self, network: Network, codec: Codec, grader: Grader, sampler: Sampler, name: str = POLICY) -> None:
+    def __init__(
+        self,
+        network: Network,
+        codec: Codec,
+        grader: Grader,
+        sampler: Sampler,
+        name: str = POLICY,
+        simulator: Simulator | None = None,
+    ) -> None:
         self.network, self.codec, self.grader, self.sampler, self._name = network, codec, grader, sampler, name
-        self.flops = FlopModel.of(network.model)
-        self._episodes = Episodes(sampler, codec, grader)
+        self.flops, self.simulator = FlopModel.of(network.model), simulator
+        self._episodes = Episodes(sampler, codec, grader, simulator)
 
     @classmethod
     def of(cls, setup: Setup, network: Network, grader: Grader) -> "Policy":
         """With the suite's back end."""
         codec = setup.codec()
         sampler = setup.backend.sampler.open(network, setup.model, codec, setup.suite.sampling_tokens)
-        return cls(network, codec, grader, sampler)
+        simulator = Simulator(network, setup.simulator, setup.suite.sampling_tokens) if setup.simulator else None
+        return cls(network, codec, grader, sampler, simulator=simulator)
 
     def attempt(
         self,
@@ -91,8 +103,8 @@ class Policy:
         if any(pauses.is_partial(plan.request) or plan.request.support for plan in episodic):
             raise InputError("an episode can neither be paused nor be held to a support")
         completed = iter(self._complete(plain, rng, guide) if plain else [])
-        played = iter(self._episodes.play(episodic, task, rng, self._mark) if episodic else [])
-        sampled = Sampled([], [])
+        episodes, simulator_flops = self._episodes.play(episodic, task, rng, self._mark) if episodic else ([], 0)
+        played, sampled = iter(episodes), Sampled([], [], simulator_flops)
         for plan, is_episode in zip(plans, are_episodes, strict=True):
             drafts = next(played if is_episode else completed)
             sampled.groups.append(Group(plan.request.problem, [rollout for rollout, _ in drafts], plan.max_tokens))

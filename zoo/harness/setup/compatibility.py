@@ -74,6 +74,10 @@ def _lack(setup: Setup, read: Read) -> str | None:
         return "a task that generates problems by level"
     if read == "environment" and not has_environments(source):
         return "a multi-turn task, and this one is single-turn"
+    if read == "self_play" and not (source and source.self_play(train[0])):
+        return "a game for several players, such as 'tictactoe'"
+    if read == "simulator" and not setup.suite.simulator:
+        return "a simulator; name one with --set simulator=MODEL"
     if read == "pauses" and has_environments(source):
         return "a single-turn task, as an episode cannot be paused"
     if read == "roles" and has_environments(source):

@@ -30,7 +30,7 @@ from zoo.harness.setup.suite import CUSTOM, SuiteSettings
 PROTOCOL = 1
 """Raise it when a change to the loop, the charges or the evaluation can move a result."""
 
-MODELS = ("model", "teacher", "judge")
+MODELS = ("model", "teacher", "judge", "simulator")
 """The settings that name one."""
 _DESCRIBED_BY_CONTENT = {*MODELS, "task", "eval_task", "columns", "verifier", "template", "budget", "limit"}
 _SPEED_ONLY = {"threads", "micro_batch_tokens", "sampling_tokens", "gradient_checkpointing"}
@@ -138,9 +138,19 @@ class Setup:
         return locate(self.suite.judge) if self.suite.judge else None
 
     @cached_property
+    def simulator(self) -> Path | None:
+        return locate(self.suite.simulator) if self.suite.simulator else None
+
+    @cached_property
     def max_turns(self) -> int:
         """The turn cap of the training problems."""
         return turn_cap(self.splits.source, self.splits.train)
+
+    @cached_property
+    def seats(self) -> int:
+        task = self.splits.source
+        environment = task.environment(self.splits.train[0]) if task and self.splits.train else None
+        return environment.seats if environment else 1
 
     def settings(self, algorithm: Algorithm, own: Mapping[str, Any] = {}) -> Settings:
         """`own` are those that the row's name sets."""
@@ -155,6 +165,8 @@ class Setup:
             max_turns=self.max_turns,
             verifier=self.verifier().name,
             gap=suite.has_gap,
+            task=self.splits.source.name if self.splits.source else "",
+            seats=self.seats,
         )
         return replace(shared, **own)
 
@@ -195,8 +207,7 @@ class Setup:
         ):
             if task is not None and has_environments(task):
                 described[key] = _identity(task) | _by_content(task.environment_setup())
-        if self.judge:
-            described["judge"] = model_digest(self.judge)
+        described |= {key: model_digest(folder) for key in ("judge", "simulator") if (folder := getattr(self, key))}
         if self.splits.source is not None:
             described["training_task"] = _identity(self.splits.source)
         # A method may make episodes of a single-turn task, so these count wherever they are set.

@@ -40,6 +40,7 @@ class SuiteSettings(BaseModel):
     model: str = option(..., "A Hugging Face id or a folder.")
     teacher: str | None = option(None, "A stronger model with the same tokenizer, for methods that read one.")
     judge: str | None = option(None, "Any language model, for the rewards that ask a judge.")
+    simulator: str | None = option(None, "Any language model, for the environments that ask one.")
     task: str = option("countdown", "A task plugin or a problem file.")
     eval_task: str | tuple[str, ...] | None = option(
         None, "The test problems, if not `task`'s. A list gives several sets."
@@ -226,7 +227,7 @@ def _load(suite: str) -> tuple[str, dict[str, Any]]:
         values = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
-    for key in ("model", "teacher", "judge", "task", "eval_task"):
+    for key in ("model", "teacher", "judge", "simulator", "task", "eval_task"):
         if key in values:
             values[key] = _beside(path, values[key])
     inherited = registry.create(Suite, str(values.pop("base"))).settings() if "base" in values else {}

@@ -69,6 +69,9 @@ class Handle:
         scorer = self._scorer(scalar=True)
         return scorer.score(self._read(attempts, passes=1))["critic"].tolist() if attempts else []
 
+    def values(self, spans: Sequence[tuple[Sequence[int], Sequence[int]]]) -> list[list[float]]:
+        return self._per_token(spans, "critic", "scoring")
+
     def fit(self, attempts: Sequence[Attempt], targets: Sequence[float]) -> None:
         learner = self._learner()
         pairs = [pair for pair in zip(attempts, targets, strict=True) if not self._loop.guard.refuses(pair[0].problem)]
@@ -119,7 +122,7 @@ class Handle:
             return policy
         network = self._scorer(scalar=False).network
         sampler = TorchSampler(network, policy.codec, self._sampling_tokens)
-        return Policy(network, policy.codec, policy.grader, sampler, self._name)
+        return Policy(network, policy.codec, policy.grader, sampler, self._name, policy.simulator)
 
     def _per_token(
         self, spans: Sequence[tuple[Sequence[int], Sequence[int]]], read: str, purpose: str
@@ -132,7 +135,7 @@ class Handle:
         return [[next(flat) for _ in span.tokens] for span in fitted]
 
     def _scores(self, spans: Sequence[Span], read: str, purpose: str) -> Tensor:
-        scorer = self._scorer(scalar=False)
+        scorer = self._scorer(scalar=read == "critic")
         self._charge(scorer.flops.forward(spans), purpose)
         return scorer.score(spans, {read})[read] if spans else torch.zeros(0)
 

@@ -26,7 +26,15 @@ def episode_statistics(rollouts: Sequence[Rollout]) -> dict[str, float]:
         "solved in one turn": sum(episode.correct and len(episode.turns) == 1 for episode in episodes),
         **{f"ending {ending}": sum(episode.ending == ending for episode in episodes) for ending in get_args(Ending)},
     }
+    if any(step.correct is not None for step in steps):
+        changes = Counter((_first_attempt(episode), episode.correct) for episode in episodes)
+        totals["first attempt"] = changes[True, True] + changes[True, False]
+        totals["wrong to right"], totals["right to wrong"] = changes[False, True], changes[True, False]
     return {name: total / len(episodes) for name, total in totals.items()}
+
+
+def _first_attempt(episode: Rollout) -> bool:
+    return next((step.correct for step in episode.steps if step.correct is not None), False)
 
 
 class Journal:

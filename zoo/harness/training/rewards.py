@@ -45,7 +45,7 @@ def _score(reward: Reward, groups: Sequence[Group]) -> Sequence[Terms]:
 
 
 def _unrewarded(turn: Turn) -> Turn:
-    return replace(turn, step=replace(turn.step, rewards={})) if turn.step else turn
+    return replace(turn, step=replace(turn.step, rewards={}, correct=None, payoffs={})) if turn.step else turn
 
 
 def _without_labels(group: Group) -> Group:

@@ -49,4 +49,6 @@ class Sampling:
         if guide:
             turns = ([turn for rollout in group.rollouts for turn in rollout.turns] for group in sampled.groups)
             self.ledger.meter.charge(name.replace("_", " "), sum(map(guide.flops.forward, turns)))
+        if sampled.simulator_flops:
+            self.ledger.meter.charge("simulator", sampled.simulator_flops)
         return self.posing.verify(policy, sampled)

@@ -174,7 +174,8 @@ class Services:
             elif departures:
                 self.journal.departures.append((list(group.rollouts), departures))
             # What a plugin's own environment shows is known only once it has been played.
-            shown = self._policy.codec.text(group.rollouts[0].turns[0].context) if request.wrapper else ""
+            is_own = request.wrapper or request.context
+            shown = self._policy.codec.text(group.rollouts[0].turns[0].context) if is_own else ""
             if shown and self._guard.refuses(request.problem, shown):
                 groups[place] = self._stand_in(request)
         return groups
@@ -194,7 +195,7 @@ class Services:
         return self._guard.refuses(request.problem, self.decode(request.prefix) if request.prefix else "")
 
     def _stand_in(self, request: Request) -> Group:
-        is_episode = bool(request.wrapper or request.fork or has_environments(self._pool.task))
+        is_episode = bool(request.wrapper or request.fork or request.context or has_environments(self._pool.task))
         return stand_in(request, self.settings, self._policy.codec.end_id, is_episode)
 
     def _departures(self, request: Request) -> list[str]:

@@ -119,6 +119,11 @@ def how_to_read(board: Board, columns: Container[str] | None = None) -> list[str
             "Length (sampled tokens), turns, tool calls and invalid actions are means per episode.",
             any("turns" in row["metrics"] for row in rows),
         ),
+        *about(
+            "wrong to right",
+            "Wrong to right and right to wrong are shares of all episodes, from the first attempt to the verdict.",
+            any("wrong to right" in row["metrics"] for row in rows),
+        ),
         *_sampler(board["setup"]),
         *_sampler_gap(board["setup"]),
         *([f"Equal {unit} are not equal compute."] if unit in ("tokens", "steps") else []),

@@ -13,13 +13,14 @@ from zoo.results.board import Board, Row
 from zoo.results.formats.remarks import figure, findings, heading, overall
 from zoo.results.formats.summary import summary
 from zoo.results.formats.text import printable
+from zoo.results.metrics import ATTEMPTS
 from zoo.results.records import BASE
 
 Table = list[dict[str, str]]
 """For each row, its cells by column heading."""
 
 _METRICS = ("pass@1", "pass@8", "pass@64", "pass@256", "greedy", "entropy", "diversity", "length", "turns")
-_EPISODE_METRICS = ("tool calls", "invalid actions")
+_EPISODE_METRICS = ("tool calls", "invalid actions", *ATTEMPTS)
 _OFTEN_TRUNCATED = 0.1
 _VERDICTS = {"tie": "not significant", None: "–"}
 _BEYOND = {"beyond": "yes", "within": "no", "tie": "unclear", None: "–"}
@@ -111,7 +112,8 @@ def main_columns(board: Board) -> list[str]:
         if name.rpartition("/")[2] == "truncated"
     )
     wanted = ["rank", "name", board["metric"], "difference", "verdict", *(["truncated"] if truncated else [])]
-    wanted += [*by_set(board), f"pass@{board['widest_k']}", "pass@1", "beyond base", "greedy", "entropy", "diversity"]
+    wanted += [*by_set(board), *ATTEMPTS, f"pass@{board['widest_k']}", "pass@1"]
+    wanted += ["beyond base", "greedy", "entropy", "diversity"]
     present = cells(board)[0]
     return [head for head in dict.fromkeys(wanted) if head in present]
 
