@@ -29,7 +29,7 @@ from zoo.results.store import Store
 PROBLEM = Problem("p", "a question", "1")
 STEADY = {"lr_schedule": "constant", "lr_warmup": 0, "adam_beta2": 0.999, "base_temperatures": ()}
 RATES = {"countdown-tiny": 1e-4, "chain-tiny": 4e-4, "lookup-tiny": 6e-4, "frozenlake-tiny": 3e-4}
-RATES |= {"pose-tiny": 4e-4, "judge-tiny": 4e-4}
+RATES |= {"pose-tiny": 4e-4, "judge-tiny": 4e-4, "tictactoe-tiny": 8e-4, "recheck-tiny": 4e-4}
 """So that tests, and the stored curves, do not move with the suites' own choices."""
 
 
