@@ -8,34 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from made_up_episodes import INVALID, VALID, credit, episode, episodes, walk
 from support import PROBLEM, assert_close, batch_of, group_of, plugin, ragged, token_gradients
-from zoo.api import Curriculum, Group, InputError, Problem, Rollout, Step, Turn, Verdict
+from zoo.api import Curriculum, Group, InputError, Problem, Step
 from zoo.harness.training.updates import with_advantages
 from zoo_plugins.algorithms.igpo import GAINS
 from zoo_plugins.algorithms.multi_attempt import failure
-
-VALID, INVALID = Step(), Step(valid=False)
-
-
-def episode(reward, steps, states=None, problem=PROBLEM, text=""):
-    """Each turn has one token."""
-    turns = [
-        Turn((1,), (0,), (-1.0,), (0.5,), "stop", step=step, state=state, text=text)
-        for step, state in zip(steps, states or [""] * len(steps), strict=True)
-    ]
-    return Rollout(problem, turns, "", Verdict(reward > 0), {"outcome": float(reward)}, ending="done", max_turns=8)
-
-
-def walk(reward, states):
-    return episode(reward, [VALID] * len(states), states)
-
-
-def episodes(*groups):
-    return batch_of(*(Group(PROBLEM, list(group), 4) for group in groups))
-
-
-def credit(text, batch):
-    return ragged(with_advantages(plugin(text), batch).advantages, batch)
 
 
 def test_gigpo_penalises_a_detour_that_grpo_cannot_see():

@@ -14,7 +14,7 @@ from zoo.api.batch import Batch
 from zoo.api.maths import KlEstimator
 from zoo_plugins.algorithms.common.turn_credit import add_reward, with_retries
 from zoo_plugins.algorithms.ppo import Ppo
-from zoo_plugins.environments.retry import Retry
+from zoo_plugins.environments.self_correct import RetryInstead
 
 
 class MultiAttempt(Ppo):
@@ -54,7 +54,7 @@ class MultiAttempt(Ppo):
 
     def roll_out(self, requests: Sequence[Request]) -> list[Group]:
         """The episodes of a request share their prompt, so a group takes one request for each number of attempts."""
-        wrapped = with_retries(self, requests, Retry(self.attempts, self.feedback, self.notice))
+        wrapped = with_retries(self, requests, RetryInstead(self.attempts, self.feedback, self.notice))
         parts = [self.by_attempts(request) for request in wrapped]
         sampled = iter(super().roll_out([part for own in parts for part in own]))
         groups = []

@@ -7,6 +7,7 @@ from zoo.api import About, Group, Read, Request, Rollout, option
 from zoo_plugins.algorithms.common.turn_credit import add_reward, with_retries
 from zoo_plugins.algorithms.starpo_s import StarpoS
 from zoo_plugins.environments.retry import Retry
+from zoo_plugins.environments.self_correct import RetryInstead
 
 
 class Ufo(StarpoS):
@@ -38,7 +39,7 @@ class Ufo(StarpoS):
         return super().reads() | {"correctness"}
 
     def roll_out(self, requests: Sequence[Request]) -> list[Group]:
-        groups = super().roll_out(with_retries(self, requests, Retry(self.attempts, self.feedback)))
+        groups = super().roll_out(with_retries(self, requests, RetryInstead(self.attempts, self.feedback)))
         self.shape(groups)
         return groups
 
