@@ -28,6 +28,13 @@ NEEDS_MORE = re.compile(r"--ray|vllm|wandb|gsm8k|rover-math|math-500|BOARD|my-id
 EVALUATION = ["--limit", 2, "--samples", 1]
 TRAINING = [*EVALUATION, "--budget", "1step", "--seeds", 1, "--prompts", 2, "--group-size", 2]
 SIZES = {"eval": EVALUATION, "bench": TRAINING, "tune": [*TRAINING, "--trials", 1]}
+SAVED = [
+    ("rewards.py", "rewards", "def brevity"),
+    ("optimist.py", "plugins", "class Optimist"),
+    ("corridor.py", "gymnasium", "class Corridor"),
+    ("corridor.toml", "gymnasium", "corridor.py@"),
+]
+"""The files that a page has the reader save, each with words that only its block holds."""
 
 
 def tokens(page):
@@ -78,11 +85,13 @@ def folder(tmp_path_factory):
     for name in ("questions.json", "morehopqa_final_150samples.json"):
         (folder / name).write_text(json.dumps([question]))
     (folder / "questions.csv").write_text("question,query,db_name\nHow many towns?,SELECT count(*) FROM towns,map\n")
+    queries = "".join(f"What is {n} more than the towns?,SELECT count(*) + {n} FROM towns,map\n" for n in range(40))
+    (folder / "queries.csv").write_text(f"question,query,db_name\n{queries}")
     with closing(sqlite3.connect(folder / "map.sqlite")) as database:
         database.executescript("CREATE TABLE towns (name); INSERT INTO towns VALUES ('Vell');")
-    for name, page, word in (("rewards.py", "rewards", "def brevity"), ("optimist.py", "plugins", "class Optimist")):
+    for name, page, word in SAVED:
         (source,) = (block for block in blocks(ROOT / "docs" / f"{page}.md") if word in block)
-        (folder / name).write_text(source, encoding="utf-8")
+        (folder / name).write_text(re.sub(r"HuggingFaceTB/[\w-]+", "MODEL", source), encoding="utf-8")
     guide = blocks(ROOT / "docs" / "plugins.md")
     ideas = [block for block in guide if re.search("^class (?!Optimist)", block, re.M)]
     (folder / "ideas.py").write_text("\n\n".join(ideas), encoding="utf-8")
@@ -105,6 +114,9 @@ def test_it_runs(command, folder, monkeypatch, zoo):
     _, name, *words = shlex.split(re.sub(r"HuggingFaceTB/\S+", "MODEL", command))
     status, output, error = zoo(name, *words, *SIZES.get(name, []), *["--max-tokens", 8] * ("--model" in words))
     assert status == 0 and output, error
+    if "corridor-board" in words:
+        rows = json.loads((folder / "corridor-board/leaderboard.json").read_text(encoding="utf-8"))["rows"]
+        assert len(rows) == 3 and all(row["metrics"]["turns"]["mean"] >= 1 for row in rows)
 
 
 @pytest.mark.slow

@@ -230,8 +230,6 @@ class Turn:
     text: str = ""
     """In an episode, the reply as the environment got it."""
     observation_cut: bool = False
-    seat: int = 0
-    """Whose turn it was. Its `context` holds only what that seat has been shown and has written."""
     reasoning_open: bool = False
     """In an episode, whether the context ended inside a reasoning block, so that `text` begins in one."""
     support: Tensor | None = field(default=None, compare=False, repr=False)
@@ -244,6 +242,8 @@ class Turn:
     """[tokens, ids], for a plugin to set: those whose log-probs the read `listed` gives."""
     anchor_context: tuple[int, ...] | None = None
     """For a plugin to set: what the reference and the teacher read in place of `context`."""
+    seat: int = 0
+    """Whose turn it was. Its `context` holds only what that seat has been shown and has written."""
     provenance: Provenance | None = field(default=None, init=False, compare=False, repr=False)
     """Set by the harness. A turn that a plugin made has none, and `dataclasses.replace` drops it."""
 
@@ -376,14 +376,6 @@ class Request:
     Each rollout of the group has it as `parent` and is forkable too. It keeps the parent's wrapper and, unless this
     request sets one, its turn cap.
     """
-    self_play: bool = False
-    """Play `Task.self_play`. Each seat of each episode is then a rollout, so the group is larger than `group_size`.
-
-    Its turns have the seat's payoffs as the turn reward `payoff`, and it is correct if they add up to more than 0.
-    Needs the read `self_play`.
-    """
-    context: tuple[int, ...] | None = None
-    """Sample just one reply after these ids, such as a stored `Turn.context`. No environment or verifier sees it."""
     top: int = 0
     """Record this many of the likeliest tokens: as `Turn.top_tokens`, or in an episode as `Turn.top_entropies`."""
     pause_after: int | None = None
@@ -397,3 +389,11 @@ class Request:
     """Sample a plain completion among these tokens only. Needs the read `sampler_logits`."""
     offsets: Mapping[str, Tensor] | None = field(default=None, compare=False, repr=False)
     """Added to the sampler's weights of these names, for this request alone. Needs the read `weights`."""
+    self_play: bool = False
+    """Play `Task.self_play`. Each seat of each episode is then a rollout, so the group is larger than `group_size`.
+
+    Its turns have the seat's payoffs as the turn reward `payoff`, and it is correct if they add up to more than 0.
+    Needs the read `self_play`.
+    """
+    context: tuple[int, ...] | None = None
+    """Sample just one reply after these ids, such as a stored `Turn.context`. No environment or verifier sees it."""
