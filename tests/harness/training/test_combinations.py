@@ -1,9 +1,11 @@
 """Any algorithm, curriculum and reward train together, or are refused before an update with what they lack."""
 
+from itertools import cycle
+
 import pytest
 
 from support import tiny_policy, tiny_setup
-from zoo.api import InputError
+from zoo.api import Algorithm, Curriculum, InputError, Reward
 from zoo.harness import registry
 from zoo.harness.registry.entrants import Entrant
 from zoo.harness.setup.compatibility import what_is_missing
@@ -12,22 +14,22 @@ from zoo.harness.training.training import Training
 NEED_A_CLASSIFIER = {"reward-model", "segment-reward"}
 
 
-def built_in(kind):
-    entries = registry.installed(kind).items()
-    return [name for name, entry in entries if entry.package == "rlvr-zoo" and name not in NEED_A_CLASSIFIER]
+def built_in(base, for_episodes=False):
+    entries = registry.installed(base.kind).items()
+    names = [name for name, entry in entries if entry.package == "rlvr-zoo" and name not in NEED_A_CLASSIFIER]
+    return [name for name in names if ("environment" in registry.create(base, name).reads()) == for_episodes]
 
 
-ALGORITHMS, CURRICULA, REWARDS = map(built_in, ("algorithm", "curriculum", "reward"))
+ALGORITHMS, CURRICULA, REWARDS = map(built_in, (Algorithm, Curriculum, Reward))
 LACKING = {
-    "needs a multi-turn task": "arpo clpo gigpo igpo mt-grpo pass-at-k-training rollout-replay search-r1 simple-tir "
-    "vespo",
-    "the label-free": "brorl clip-cov ghpo gpg mirror-descent rloo rose stages tempo",
-    "needs a label-free reward": "copris jsrl multi-agent-evolve perplexity-shaping rover weight-extrapolation",
-    "needs the verifier 'sql'": "copg grpo-roc questa rpg treerl",
+    "the label-free": "chord gpg gtpo multi-attempt off-policy-sequence-mask r3 reinforce-plus-plus "
+    "semantic-soft-bootstrapping",
+    "none of the rubrics": "clpo",
+    "needs a label-free reward": "copris kl-cov multi-agent-evolve pipeline-rl rover",
+    "needs the verifier 'sql'": "cppo high-entropy-mask online-dpo relex sft",
     "with no gap": "decoupled-ppo icepop sequence-rejection",
-    "none of the solutions": "r-zero",
-    "learns from rollouts": "sft",
-    "its vocabulary lacks": "multi-attempt ufo",
+    "needs a teacher model": "gkd",
+    "its vocabulary lacks": "ufo",
 }
 """Why some combinations cannot run on this suite, each by its algorithm."""
 REFUSED = {algorithm: cause for cause, names in LACKING.items() for algorithm in names.split()}
@@ -41,9 +43,9 @@ def combination(index):
     return Entrant(ALGORITHMS[index], curriculum, reward if alone else f"outcome+{reward}")
 
 
-def refusal(entrant):
+def refusal(entrant, suite=None):
     plugins = entrant.build()
-    suite = "judge-tiny" if plugins.reads() & {"roles", "judge", "rubrics"} else "chain-tiny"
+    suite = suite or ("judge-tiny" if plugins.reads() & {"roles", "judge", "rubrics"} else "chain-tiny")
     setup = tiny_setup(suite, prompts=2, group_size=4, budget="3steps")
     if missing := what_is_missing(setup, plugins):
         return missing
@@ -67,3 +69,21 @@ def test_a_combination_trains_unless_it_is_known_to_lack_something(entrant):
     if message:
         assert REFUSED[entrant.algorithm] in message
         assert any(f"'{part}'" in message for part in entrant.name.replace("+", " / ").split(" / "))
+
+
+SUITES = {"spiral": "tictactoe-tiny", "mars": "tictactoe-tiny", "score": "recheck-tiny", "pag": "recheck-tiny"}
+FOR_EPISODES = list(
+    zip(
+        built_in(Algorithm, for_episodes=True),
+        cycle([*built_in(Curriculum, for_episodes=True), "uniform", "vcrl"]),
+        cycle([*built_in(Reward, for_episodes=True), "answer-f1"]),
+    )
+)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("algorithm", "curriculum", "reward"), FOR_EPISODES)
+def test_a_combination_for_episodes_trains_on_them_and_is_refused_without(algorithm, curriculum, reward):
+    entrant = Entrant(algorithm, curriculum, f"outcome+{reward}")
+    assert refusal(entrant, SUITES.get(algorithm, "lookup-tiny")) is None
+    assert f"'{algorithm}'" in refusal(entrant)
