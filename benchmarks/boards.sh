@@ -1,24 +1,37 @@
 #!/usr/bin/env bash
 # Makes the published leaderboards, and the tuning that the suites ship. Run it in the repository's root. Each argument
 # picks the lines below that hold it as a word, such as a board or a method; none picks all.
-# It goes on where it stopped, but repeats trials that this machine has not run. Other boards take the values that
-# release 0.1 chose, or none. sums-135m needs that release, for its verifier.
+# It goes on where it stopped, but repeats trials that this machine has not run. Boards whose suite ships no tuning
+# take the values that release 0.1 chose, or none. sums-135m needs that release, for its verifier.
 set -euo pipefail
 
 batches='countdown-tiny 5 --algos grpo,dapo,rover,dr-grpo,rloo,cispo
 countdown-tiny 5 --algos grpo:kl=0,dapo:clip_high=0.2,dapo:dynamic_sampling=false,dapo:aggregation=seq-mean-token-mean,rover:beta=0
+countdown-tiny 5 --algos dapo --rewards outcome
+countdown-4x 3 --algos grpo:lr=2e-4,dapo:lr=2e-4,rover:lr=2e-4,dapo:aggregation=seq-mean-token-mean:lr=4e-4,dapo:clip_high=0.2:lr=2e-4
 countdown-many-updates 5 --algos grpo,dapo,rover,rover:beta=0,dapo:clip_high=0.2
 countdown-stale 3 --algos grpo,decoupled-ppo:anchor=sampler,asymre,decoupled-ppo
 countdown-stale 3 --algos dppo,m2po,scale-rl,icepop,sequence-rejection,off-policy-sequence-mask
 countdown-stale 3 --algos topr,mirror-descent,proximal-kl,bapo,pipeline-rl,sao
 countdown-stale 3 --algos dapo,gspo,cispo,minirl
 chain-tiny 5 --algos grpo,dapo,rover,dr-grpo,rloo,cispo
+chain-tiny 5 --algos maxrl,opo,gpg,magistral,gkd,distilled-rl,chord,online-dpo
+chain-tiny 5 --algos optimal-token-baseline,a-star-po,gtpo,ma-rlhf,rose,spec-rl,arpo-replay,weight-extrapolation
+chain-tiny 5 --algos segment-rollout,copris,qerl,a-lol,rlpt,nlpo
+chain-tiny 5 --algos relex,alpharl,next,pcl-reasoner,reasonmaxxer,direct-opd
+chain-tiny 5 --algos gdpo --rewards outcome+laser
 pose-tiny 3 --algos grpo,absolute-zero,absolute-zero:train_poser=false,r-zero,svs,clpo,multi-agent-evolve
 pose-tiny 3 --algos grpo --curricula rlve,sws
 pose-tiny 3 --algos grpo --curricula serl --rewards majority-vote:pool=true
 judge-tiny 3 --algos grpo --rewards outcome,llm-judge,rubric,literal-rubric,rlpr,swe-rl-similarity
 judge-tiny 3 --algos ruscarl,rl-teacher
+judge-tiny 3 --algos guide,seele,rl-plus,ampo,semantic-soft-bootstrapping,re-schedule,jsrl
+judge-tiny 3 --algos grpo --curricula dots,limr,r-horizon,space,pudf,ttc-rl
+tictactoe-tiny 3 --algos grpo,spiral,spiral:decay=1,mars,at-grpo,magrpo
+recheck-tiny 3 --algos grpo,score,pag,ufo,multi-attempt
 lookup-tiny 5 --algos grpo,dapo,rover,dr-grpo,rloo,cispo
+lookup-tiny 5 --algos aepo,spear,group-turn-po,tn-gspo,sweet-rl
+lookup-tiny 5 --algos grpo --curricula zerosearch
 countdown-constant-lr 5 --algos grpo,dapo,rover
 countdown-constant-lr 3 --algos dr-grpo,rloo,reinforce-plus-plus,reinforce-plus-plus-baseline,remax,lite-ppo,raft,ppo
 countdown-constant-lr 3 --algos gspo,luspo,cispo,sapo,gmpo,vespo,cppo,minirl
@@ -37,6 +50,7 @@ chain-constant-lr 3 --algos grpo --rewards outcome+cosine-length,outcome+format:
 chain-constant-lr 3 --algos grpo --rewards outcome+dapo-overlong
 chain-constant-lr 3 --algos grpo --rewards majority-vote,self-certainty,length-only
 frozenlake-tiny 3 --algos grpo,gigpo,starpo-s
+frozenlake-tiny 3 --algos refuel,steppo,seeupo,epo,archer
 frozenlake-tiny 3 --algos task-advantage-norm
 frozenlake-tiny 3 --algos grpo --curricula scaling-inter-rl
 lookup-constant-lr 3 --algos grpo,mt-grpo,igpo
@@ -45,11 +59,13 @@ sums-135m 3 --algos grpo,dapo,rover'
 
 constant='--set lr_schedule=constant --set lr_warmup=0'
 declare -A setups=(
+  [countdown-4x]="--suite countdown-tiny --budget 4.8e12flops --untuned"
   [countdown-many-updates]="--suite countdown-tiny --set prompts=128 --set updates=32"
   [countdown-constant-lr]="--suite countdown-tiny $constant --set lr=1e-4"
   [chain-constant-lr]="--suite chain-tiny $constant --set budget=5e11flops --set prompts=16 --set adam_beta2=0.999"
   [lookup-constant-lr]="--suite lookup-tiny $constant --set budget=9e10flops --set lr=6e-4"
 )
+declare -A trials=([frozenlake-tiny]=3)
 
 publish() {
   local board=$1 seeds=$2 out=leaderboards/$1 setup
@@ -57,9 +73,9 @@ publish() {
   shift 2
   read -ra setup <<<"${setups[$board]:---suite $board}"
   mkdir -p "$out"
-  if [[ $board =~ ^(countdown-tiny|countdown-stale|chain-tiny|pose-tiny|judge-tiny)$ ]]; then
+  if [ -e "$shipped" ]; then
     [ -e "$out/tuned.json" ] || cp "$shipped" "$out"
-    zoo tune "${setup[@]}" --out "$out" "$@"
+    zoo tune "${setup[@]}" --out "$out" --trials "${trials[$board]:-8}" "$@"
     cp "$out/tuned.json" "$shipped"
   elif [ "$board" = countdown-many-updates ]; then
     zoo tune "${setup[@]}" --out "$out" "$@"

@@ -54,7 +54,7 @@ def test_every_row_had_equal_tuning_three_seeds_and_the_same_code(board):
     rows = figures(board)["rows"]
     efforts = {(row["trials"], row["trial_seeds"]) for row in rows if row["name"] != "base"}
     assert len(efforts) == 1 and all(row["seeds"] >= 3 for row in rows)
-    assert (efforts == {(0, 0)}) == (board.name == "lookup-tiny")  # The index says so.
+    assert (efforts == {(0, 0)}) == (board.name in ("lookup-tiny", "countdown-4x"))  # The index says so.
     assert "different versions" not in (board / "leaderboard.md").read_text(encoding="utf-8")
 
 

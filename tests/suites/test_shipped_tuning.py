@@ -9,7 +9,18 @@ BOARDS = Path(__file__).parents[2] / "leaderboards"
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("suite", ["countdown-tiny", "countdown-stale", "chain-tiny", "pose-tiny", "frozenlake-tiny"])
+@pytest.mark.parametrize(
+    "suite",
+    [
+        "countdown-tiny",
+        "countdown-stale",
+        "chain-tiny",
+        "pose-tiny",
+        "frozenlake-tiny",
+        "tictactoe-tiny",
+        "recheck-tiny",
+    ],
+)
 def test_a_bench_takes_the_values_of_the_published_row(zoo, tmp_path, suite):
     board = json.loads((BOARDS / suite / "leaderboard.json").read_text(encoding="utf-8"))
     (row,) = (row for row in board["rows"] if row["name"] == "grpo")
