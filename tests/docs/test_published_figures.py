@@ -104,7 +104,7 @@ def test_each_finding_has_the_difference_that_its_records_give():
     assert len(quoted) > 20
     for finding in quoted:
         folder, (name, baseline) = ROOT / "leaderboards" / finding["Board"], re.findall("`(.+?)`", finding["Rows"])
-        metric, _, difference = finding["Difference"].partition(" ")
+        metric, difference = re.split(" (?=[+\N{MINUS SIGN}])", finding["Difference"])
         board, _ = board_of(records(folder), folder, Wishes(baseline, metric, (name,)))
         found = {row["name"]: cells for row, cells in zip(board["rows"], tables.cells(board), strict=True)}
         assert found[name]["difference"] == difference.replace("\N{MINUS SIGN}", "-"), finding
