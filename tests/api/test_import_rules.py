@@ -66,7 +66,8 @@ def test_plugins_import_only_public_names():
 
 
 def test_the_core_names_no_algorithm():
-    names = "|".join(map(re.escape, registry.installed("algorithm")))
+    # `score` is also a command, and what a trial or a reward function gives.
+    names = "|".join(map(re.escape, registry.installed("algorithm").keys() - {"score"}))
     source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "zoo").rglob("*.py"))
     assert re.findall(f"[\"'](?:{names})[\"']", source) == []
 

@@ -23,6 +23,7 @@ from zoo.harness.registry.entrants import Entrant
 from zoo.harness.run import Job, Paused, execute
 from zoo.results.records import Record
 from zoo.results.store import Store
+from zoo_plugins.suites import lookup_tiny
 
 SMALL = {"budget": "2steps", "prompts": 2, "group_size": 4, "limit": 2, "samples": 2, "evaluations": 1}
 CASES = {
@@ -48,6 +49,13 @@ CASES = {
     "a judge and embeddings": ("judge-tiny", Entrant("ruscarl", "dots:pool_batches=4"), {}),
     "an environment": ("frozenlake-tiny", Entrant("gigpo"), {}),
     "a tool": ("lookup-tiny", Entrant("arpo"), {}),
+    "seats": ("tictactoe-tiny", Entrant("spiral"), {}),
+    "critics of turns": ("tictactoe-tiny", Entrant("archer:critic_steps=1"), {}),
+    "a simulator": (
+        "lookup-tiny",
+        Entrant("grpo", "zerosearch:simulate=true:max_tokens=3"),
+        {"simulator": str(lookup_tiny.MODEL), "wordings": {"search": "{query} ?"}},
+    ),
 }
 
 

@@ -63,6 +63,11 @@ def test_exact_pass_at_k_follows_temperature_and_length_and_is_not_offered_under
     ]
 
 
+def test_the_rates_of_change_are_known_beforehand_just_where_an_answer_can_be_revised():
+    assert "wrong to right" in metric_names(tiny_setup("recheck-tiny")) & evaluated("recheck-tiny").metrics.keys()
+    assert "wrong to right" not in metric_names(tiny_setup("tictactoe-tiny"))
+
+
 def test_top_p_reaches_episodes():
     assert evaluated("lookup-tiny", eval_top_p=1e-6, samples=2).metrics["diversity"] in (None, 1)
 

@@ -1,7 +1,8 @@
 """The names of an evaluation's metrics, as far as they are known before it runs."""
 
 from zoo.harness.evaluation.evaluator import by_kind, ks_for, lists_answers
-from zoo.harness.rollouts.episodes import has_environments
+from zoo.harness.rollouts.episodes import has_environments, start
+from zoo.harness.rollouts.grading import Grader
 from zoo.harness.setup.setup import Setup
 from zoo.results.metrics import ATTEMPTS
 
@@ -17,4 +18,18 @@ def _of_one_set(setup: Setup) -> set[str]:
     exact = not episodic and lists_answers(suite, setup.codec(), setup.verifier(), problems)
     names = {f"pass@{k}" for k in ks_for(suite.samples, exact)} | {f"maj@{k}" for k in ks_for(suite.samples)[1:]}
     names |= {"greedy", "entropy", "diversity", "length", "truncated", *by_kind(problems, [0.0] * len(problems))}
-    return names | ({"turns", "tool calls", "failed tool calls", "invalid actions", *ATTEMPTS} if episodic else set())
+    if episodic:
+        names |= {"turns", "tool calls", "failed tool calls", "invalid actions", *ATTEMPTS * _has_attempts(setup)}
+    return names
+
+
+def _has_attempts(setup: Setup) -> bool:
+    """Only a step can tell, so it takes one with an empty reply."""
+    task, problem = setup.evaluation_task, setup.evaluation_problems[0]
+    if task is None or (environment := task.environment(problem)) is None:
+        return False
+    with Grader(setup.verifier(), 1) as grader:
+        start(environment, problem, setup.codec(), grader)
+        step = environment.step("")
+        environment.outcome("")
+    return step.correct is not None
