@@ -31,6 +31,7 @@ tictactoe-tiny 3 --algos grpo,spiral,spiral:decay=1,mars,at-grpo,magrpo
 recheck-tiny 3 --algos grpo,score,pag,ufo,multi-attempt
 lookup-tiny 5 --algos grpo,dapo,rover,dr-grpo,rloo,cispo
 lookup-tiny 5 --algos aepo,spear,group-turn-po,tn-gspo,sweet-rl
+lookup-tiny 5 --algos tn-gspo --rewards outcome
 lookup-tiny 5 --algos grpo --curricula zerosearch
 countdown-constant-lr 5 --algos grpo,dapo,rover
 countdown-constant-lr 3 --algos dr-grpo,rloo,reinforce-plus-plus,reinforce-plus-plus-baseline,remax,lite-ppo,raft,ppo

@@ -101,6 +101,16 @@ def test_sweet_rls_critic_reads_the_gold_answer_and_its_actor_never_does():
         assert informed == harness.encode(row.problem.answer) + row.turns[0].context
 
 
+def test_sweet_rls_critic_learns_to_tell_the_episodes_that_it_is_fitted_to():
+    training = tiny_training("sweet-rl", suite="lookup-tiny")
+    algorithm = training.plugins.algorithm
+    groups = algorithm.harness.draw(4)
+    for _ in range(12):
+        algorithm.fit_critic(groups)
+    first, *_, last = training.loop.journal.statistics["critic_loss"]
+    assert first == pytest.approx(0.693, abs=1e-3) and last < 0.4
+
+
 def test_a_reply_after_stored_ids_ends_as_the_tasks_do_and_is_not_acted_on():
     training, groups = collected("grpo")
     harness, row = training.plugins.algorithm.harness, max(groups[0].rollouts, key=lambda row: len(row.turns))
