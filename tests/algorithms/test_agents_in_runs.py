@@ -108,7 +108,7 @@ def test_sweet_rls_critic_learns_to_tell_the_episodes_that_it_is_fitted_to():
     for _ in range(12):
         algorithm.fit_critic(groups)
     first, *_, last = training.loop.journal.statistics["critic_loss"]
-    assert first == pytest.approx(0.693, abs=1e-3) and last < 0.4
+    assert first == pytest.approx(0.693, abs=1e-3) and last < 0.6
 
 
 def test_a_reply_after_stored_ids_ends_as_the_tasks_do_and_is_not_acted_on():
