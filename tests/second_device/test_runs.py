@@ -53,7 +53,7 @@ CASES = {
     "critics of turns": ("tictactoe-tiny", Entrant("archer:critic_steps=1"), {}),
     "a simulator": (
         "lookup-tiny",
-        Entrant("grpo", "zerosearch:simulate=true:max_tokens=3"),
+        Entrant("grpo:kl=0", "zerosearch:simulate=true:max_tokens=3"),
         {"simulator": str(lookup_tiny.MODEL), "wordings": {"search": "{query} ?"}},
     ),
 }

@@ -16,6 +16,7 @@ from zoo.conformance.tasks import CHECKS, TaskTrial
 from zoo.engine.models.files import locate
 from zoo.harness import registry
 from zoo_plugins.environments.foreign import EnvironmentFailed
+from zoo_plugins.suites.countdown_tiny import MODEL
 
 FEW = ":problems=6:held_out=4"
 LAKE = "gym:env=FrozenLake-v1:actions=['left','down','right','up']"
@@ -32,7 +33,7 @@ class Dice:
         self.seed = seed
         if self.fault == "reset":
             raise KeyError("no map")
-        return f"{seed % 7 + random.randint(1, 9)} + 2 =", {"suffix": "1"}
+        return f"{seed % 7 + random.randint(1, 9)} + 2 :", {"suffix": "1"}
 
     def step(self, action):
         if self.fault == "hang":
@@ -112,7 +113,7 @@ def test_global_generators_neither_move_an_episode_nor_are_moved_by_it(own):
         )
         return seen, dice.outcome("").correct
 
-    assert play(1) == play(2) and play(1)[1] and play(1)[0][0].endswith("=\n1") and len(set(play(1)[0])) == 3
+    assert play(1) == play(2) and play(1)[1] and play(1)[0][0].endswith(":\n1") and len(set(play(1)[0])) == 3
 
 
 @pytest.mark.parametrize(
@@ -165,8 +166,8 @@ def test_a_step_that_hangs_or_raises_is_named(own, fault, message):
 def test_an_environment_that_raises_in_training_fails_that_run_and_finished_ones_are_kept(zoo, own, tmp_path):
     task = f"gym:env={own}@Dice:kwargs={{fault='late'}}:max_turns=2{FEW}"
     status, _, error = zoo(
-        *("bench", "--suite", "countdown-tiny", "--task", task, "--algos", "grpo", "--seeds", 1, "--jobs", 1),
-        *("--budget", "2steps", "--prompts", 4, "--set", "base_temperatures=[]", "--out", tmp_path / "board"),
+        *("bench", "--model", MODEL, "--task", task, "--algos", "grpo", "--seeds", 1, "--jobs", 1),
+        *("--budget", "2steps", "--prompts", 4, "--max-tokens", 16, "--out", tmp_path / "board"),
     )
     assert status and "raised KeyError: 'no such action'" in error and "Traceback" not in error
     assert json.loads((tmp_path / "board/runs/base-seed0.json").read_text())["error"] is None
