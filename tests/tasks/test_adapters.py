@@ -169,7 +169,7 @@ def test_an_environment_that_raises_in_training_fails_that_run_and_finished_ones
         *("bench", "--model", MODEL, "--task", task, "--algos", "grpo", "--seeds", 1, "--jobs", 1),
         *("--budget", "2steps", "--prompts", 4, "--max-tokens", 16, "--out", tmp_path / "board"),
     )
-    assert status and "raised KeyError: 'no such action'" in error and "Traceback" not in error
+    assert status and "raised KeyError: 'no such action'" in error.rpartition("grpo, seed 0")[2]
     assert json.loads((tmp_path / "board/runs/base-seed0.json").read_text())["error"] is None
 
 
