@@ -9,6 +9,7 @@ from typing import Any
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from PIL import Image
 
 from zoo.results.board import Board
 from zoo.results.formats.curves import (
@@ -63,8 +64,10 @@ def draw_plots(board: Board, runs: Runs) -> dict[str, bytes]:
     """PNG images by file name."""
     images = {}
     for name, plotter in plotters(board, runs).items():
-        image = io.BytesIO()
-        plotter().savefig(image, format="png", dpi=130, bbox_inches="tight", metadata={"Software": None})
+        drawn, image = io.BytesIO(), io.BytesIO()
+        plotter().savefig(drawn, format="png", dpi=130, bbox_inches="tight")
+        # A palette takes a third of the room, and a plot has few colours.
+        Image.open(drawn).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE).save(image, "png")
         images[f"{name}.png"] = image.getvalue()
     return images
 
