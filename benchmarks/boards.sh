@@ -18,7 +18,7 @@ chain-tiny 5 --algos grpo,dapo,rover,dr-grpo,rloo,cispo
 chain-tiny 5 --algos maxrl,opo,gpg,magistral,gkd,distilled-rl,chord,online-dpo
 chain-tiny 5 --algos optimal-token-baseline,a-star-po,gtpo,ma-rlhf,rose,spec-rl,arpo-replay,weight-extrapolation
 chain-tiny 5 --algos segment-rollout,copris,qerl,a-lol,rlpt,nlpo
-chain-tiny 5 --algos relex,alpharl,next,pcl-reasoner,reasonmaxxer,direct-opd
+chain-tiny 5 --algos direct-opd
 chain-tiny 5 --algos gdpo --rewards outcome+laser
 pose-tiny 3 --algos grpo,absolute-zero,absolute-zero:train_poser=false,r-zero,svs,clpo,multi-agent-evolve
 pose-tiny 3 --algos grpo --curricula rlve,sws
