@@ -1,13 +1,16 @@
 """Calls into another library's environment, which may draw from global generators, raise or hang."""
 
+import copy
 import random
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
+
+from zoo.api import Environment, Problem
 
 Result = TypeVar("Result")
 
@@ -16,7 +19,24 @@ class EnvironmentFailed(RuntimeError):
     """It fails one run, and leaves the others to go on."""
 
 
-def guarded(work: Callable[[], Result], what: str, seed: int, seconds: float) -> Result:
+class Foreign(Environment):
+    """An episode that holds such an environment, and makes every call to it through `_call`."""
+
+    def __init__(self, problem: Problem, title: str, timeout: float) -> None:
+        super().__init__(problem)
+        self._title, self._timeout = title, timeout
+        self._env: Any = None
+
+    def clone(self) -> Self:
+        twin = copy.copy(self)
+        twin._env = self._call("copying", lambda: copy.deepcopy(self._env), 0)
+        return twin
+
+    def _call(self, what: str, work: Callable[[], Any], seed: int) -> Any:
+        return _guarded(work, f"{what} of {self._title} on problem {self.problem.id}", seed, self._timeout)
+
+
+def _guarded(work: Callable[[], Result], what: str, seed: int, seconds: float) -> Result:
     """The work's result, with Python's and numpy's global generators seeded for it alone.
 
     It runs in a thread only so that a hang can be left behind. The caller waits, so no two calls share the generators.

@@ -1,17 +1,16 @@
 """An episode of anything with Gymnasium's interface, in text."""
 
-import copy
 import json
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from zoo.api import Environment, InputError, Problem, Step, Verdict
+from zoo.api import InputError, Problem, Step, Verdict
 from zoo_plugins.answers import marks
-from zoo_plugins.environments.foreign import guarded, new_seed
+from zoo_plugins.environments.foreign import Foreign, new_seed
 
 _HIGHLIGHT = re.compile(r"(?:\x1b\[[\d;]+m)+(.*?)(?:\x1b\[0m)+")
 _MOST_LISTED = 50
@@ -28,13 +27,12 @@ class Rules:
     timeout: float
 
 
-class GymEpisode(Environment):
+class GymEpisode(Foreign):
     """Each action's reward is the turn reward `reward`. A reply with no action uses up its turn."""
 
     def __init__(self, problem: Problem, rules: Rules, addition: str) -> None:
-        super().__init__(problem)
+        super().__init__(problem, f"the environment '{rules.name}'", rules.timeout)
         self.max_turns, self._rules, self._addition = rules.max_turns, rules, addition
-        self._env: Any = None
         self._seen, self._total, self._has_ended = "", 0.0, False
 
     def reset(self) -> str:
@@ -72,15 +70,6 @@ class GymEpisode(Environment):
         # Where every action costs something, a policy that never acts would otherwise have the best return.
         counts = self._has_ended or self._total > 0
         return Verdict(counts and self._total >= self._rules.success, detail=f"return {self._total:g}")
-
-    def clone(self) -> Self:
-        twin = copy.copy(self)
-        twin._env = self._call("copying", lambda: copy.deepcopy(self._env), 0)
-        return twin
-
-    def _call(self, what: str, work: Callable[[], Any], seed: int) -> Any:
-        subject = f"{what} of the environment '{self._rules.name}' on problem {self.problem.id}"
-        return guarded(work, subject, seed, self._rules.timeout)
 
     def _shown(self, observation: Any, info: Any) -> str:
         if isinstance(observation, str):

@@ -1,14 +1,13 @@
 """A game of TextArena. Each player reads only the messages that the game sends it."""
 
-import copy
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
-from zoo.api import Ask, Environment, Message, Problem, Step, Verdict
-from zoo_plugins.environments.foreign import EnvironmentFailed, guarded, new_seed
+from zoo.api import Ask, Message, Problem, Step, Verdict
+from zoo_plugins.environments.foreign import EnvironmentFailed, Foreign, new_seed
 
 _GAME = -1
 """The sender of the game's own messages."""
@@ -29,19 +28,13 @@ class Rules:
     timeout: float
 
 
-class _Match(Environment):
+class _Match(Foreign):
     def __init__(self, problem: Problem, rules: Rules, addition: str) -> None:
-        super().__init__(problem)
+        super().__init__(problem, f"the game '{rules.name}'", rules.timeout)
         self.max_turns, self._rules, self._addition = rules.max_turns, rules, addition
-        self._env: Any = None
         self._mover, self._payoffs = 0, dict[int, float]()
         self._unread: dict[int, tuple[str, ...]] = {}
         self._has_ended = False
-
-    def clone(self) -> Self:
-        twin = copy.copy(self)
-        twin._env = self._call("copying", lambda: copy.deepcopy(self._env), 0)
-        return twin
 
     def _start(self) -> None:
         seed = self.problem.data["seed"]
@@ -78,10 +71,6 @@ class _Match(Environment):
         """What is new to the player whose move it is."""
         text, self._unread = "\n".join(self._unread[self._mover]), self._unread | {self._mover: ()}
         return text
-
-    def _call(self, what: str, work: Callable[[], Any], seed: int) -> Any:
-        subject = f"{what} of the game '{self._rules.name}' on problem {self.problem.id}"
-        return guarded(work, subject, seed, self._rules.timeout)
 
 
 class OneSide(_Match):
@@ -158,14 +147,10 @@ class EverySide(_Match):
         valid = self._move(self.host.answer_part(reply))
         if self._has_ended:
             return Step(done=True, valid=valid, payoffs={self._seat(own): paid for own, paid in self._payoffs.items()})
-        seat, is_new, self._seated = (
-            self._seat(self._mover),
-            self._mover not in self._seated,
-            self._seated | {self._mover},
-        )
-        return (
-            Step(valid=valid, seat=seat, prompt=self._read()) if is_new else Step(self._read(), valid=valid, seat=seat)
-        )
+        if self._mover in self._seated:
+            return Step(self._read(), valid=valid, seat=self._seat(self._mover))
+        self._seated |= {self._mover}
+        return Step(valid=valid, seat=self._seat(self._mover), prompt=self._read())
 
     def _seat(self, player: int) -> int:
         return (player - self._opener) % self._rules.players
