@@ -18,9 +18,10 @@ SMALL = ["--budget", "2steps", "--prompts", 4, "--limit", 8]
 SETUP = {"samples": 8}
 
 
-def searched(entrant, score, cap=8, metric="pass@1"):
+def searched(entrant, score, cap=8, metric="pass@1", first_accuracy=0.2):
     """`score` takes a trial's rung and values, and gives None for divergence."""
     search, blank = Search.of(entrant, cap, tiny_setup(), metric), Record("trial", 0, {}, {})
+    blank = replace(blank, batches=[{"accuracy": first_accuracy}])
     while wanted := search.next_values():
         for values in wanted:
             found = score(round(log2(values.get("lr", 1e-4) / 1e-4)), values)
@@ -65,6 +66,16 @@ def test_the_defaults_stand_where_all_trials_agree_and_a_cost_is_minimised():
     assert searched(Entrant("grpo"), lambda rung, _: 10 + abs(rung - 2), metric="length").choice().values == {
         "lr": 4e-4
     }
+
+
+@pytest.mark.parametrize("highest", [0.0, None])
+def test_the_search_goes_lower_while_every_trial_loses_what_the_model_knew(highest):
+    scores = {1: highest, -3: 0.2, -4: 0.3, -5: 0.25}
+    assert searched(Entrant("grpo"), lambda rung, _: scores.get(rung, 0.0)).choice().values == {"lr": 1e-4 / 16}
+
+
+def test_a_model_that_never_solves_a_problem_gets_three_trials():
+    assert len(searched(Entrant("grpo"), lambda *_: 0.0, first_accuracy=0).tried) == 3
 
 
 def test_a_constant_that_decides_whether_a_method_learns_is_found_before_its_rate():

@@ -127,7 +127,7 @@ class Search:
         ladder = self._ladder(point)
         if not ladder.keys() >= set(_FIRST_RUNGS):
             return [self._at(point, rung) for rung in _FIRST_RUNGS]
-        further = next_rung(ladder)
+        further = min(ladder) - 1 if all(map(_lost_everything, self.runs)) else next_rung(ladder)
         if further is not None:
             return [self._at(point, further)]
         return [self._at(late, best_rung(ladder) or 0) for late in self._late_points]
@@ -151,3 +151,9 @@ class Search:
 
     def _at(self, point: Values, rung: int) -> Values:
         return {RATE: self.rate * 2.0**rung, **point} if self.rate else point
+
+
+def _lost_everything(run: Record) -> bool:
+    """Trials that tie in this way were all too fast, unlike those of a model that never solved a problem."""
+    began_with_some = bool(run.batches and run.batches[0].get("accuracy"))
+    return bool(run.error) or (began_with_some and run.metrics.get("pass@1") == 0)
