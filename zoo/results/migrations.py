@@ -10,6 +10,8 @@ _SAME_VERDICTS = {
 """For an embedded model's digest: a verifier, and two of its versions that agree on all that the model can write."""
 EMBEDDED_MODELS = {*_SAME_VERDICTS, "024dad0060178f87"}
 """Their vocabularies have no reasoning marks."""
+FIRST_RELEASE = "0.1:"
+"""Marks a digest of code that was taken in that release's way, and so says nothing beside a later one."""
 _KILLED = ("its process was killed by SIGKILL", "its process was killed by SIGTERM")
 
 
@@ -23,6 +25,7 @@ def migrated_setup(setup: dict[str, Any]) -> dict[str, Any]:
 
 def migrated_record(stored: dict[str, Any]) -> dict[str, Any]:
     record = stored | {"setup": migrated_setup(dict(stored["setup"]))}
+    record["plugins"] = [own | {"code": FIRST_RELEASE + own["code"]} for own in stored.get("plugins", ())]
     if (error := stored.get("error")) and "failure" not in stored:
         diverged, killed = str(error).startswith("FloatingPointError"), str(error).startswith(_KILLED)
         record["failure"] = "diverged" if diverged else "killed" if killed else "raised"

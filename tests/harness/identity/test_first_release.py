@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,8 @@ from zoo.harness.registry.entrants import Entrant, parse_entrants
 from zoo.harness.setup.suite import resolve_suite
 from zoo.harness.training.checkpoints import checkpointed_share
 from zoo.harness.tuning.stored import with_tuning
+from zoo.results.board import build_board
+from zoo.results.formats.remarks import mixed_versions
 from zoo.results.store import Store
 
 STORED = Path(__file__).parents[2] / "stored" / "format-1"
@@ -67,6 +70,14 @@ def test_its_runs_tuning_and_checkpoints_are_taken_up(plan):
     assert not bench.store.retire_outdated([job.record for job in bench.jobs])
     bench = plan("ppo", "sec")
     assert checkpointed_share(bench.store, bench.jobs[0].record) == pytest.approx(2 / 3)
+
+
+def test_a_new_row_beside_its_runs_is_not_taken_for_other_code(plan):
+    old = plan("grpo", None).store.records()
+    trained = next(record for record in old if record.name == "grpo")
+    new = replace(trained, name="rloo", plugins=Entrant("rloo").build().describe())
+    assert {own["name"] for own in new.plugins} & {own["name"] for own in trained.plugins}
+    assert mixed_versions(build_board([*old, new])) == []
 
 
 def test_they_are_not_once_the_verifier_is_edited(plan, monkeypatch):

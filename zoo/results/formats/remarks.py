@@ -4,6 +4,7 @@ from collections.abc import Container, Mapping
 from typing import Any
 
 from zoo.results.board import Board, Row
+from zoo.results.migrations import FIRST_RELEASE
 from zoo.results.records import BASE
 
 HELD_OUT = "held out"
@@ -167,14 +168,15 @@ def _sampler_gap(setup: Mapping[str, Any]) -> list[str]:
 
 
 def mixed_versions(board: Board) -> list[str]:
-    versions: dict[str, set[str]] = {}
+    versions: dict[tuple[str, bool], set[str]] = {}
     for row in board["rows"]:
         for plugin in row["plugins"]:
-            versions.setdefault(f"{plugin['kind']} '{plugin['name']}'", set()).add(plugin["code"])
+            comparable = f"{plugin['kind']} '{plugin['name']}'", plugin["code"].startswith(FIRST_RELEASE)
+            versions.setdefault(comparable, set()).add(plugin["code"])
+    mixed = dict.fromkeys(name for (name, _), codes in versions.items() if len(codes) > 1)
     return [
         f"WARNING: the rows that use the {name} ran different versions of its code. Name them all in one bench."
-        for name, codes in versions.items()
-        if len(codes) > 1
+        for name in mixed
     ]
 
 
