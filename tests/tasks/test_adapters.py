@@ -162,6 +162,14 @@ def test_a_step_that_hangs_or_raises_is_named(own, fault, message):
         dice.step("a")
 
 
+def test_an_environment_that_raises_in_an_evaluation_gives_a_message_and_a_log(zoo, own, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    task = f"gym:env={own}@Dice:kwargs={{fault='raise'}}{FEW}"
+    status, _, error = zoo("eval", "--model", MODEL, "--task", task, "--max-tokens", 4)
+    assert status == 2 and "step of the environment 'own.py@Dice'" in error and "Traceback" not in error
+    assert "no such action" in next(tmp_path.glob("rlvr-zoo/failure-*.log")).read_text()
+
+
 @pytest.mark.slow
 def test_an_environment_that_raises_in_training_fails_that_run_and_finished_ones_are_kept(zoo, own, tmp_path):
     task = f"gym:env={own}@Dice:kwargs={{fault='late'}}:max_turns=2{FEW}"

@@ -2,12 +2,13 @@
 
 import os
 import traceback
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-from zoo.api import Environment, Plugin
+from zoo.api import Environment, InputError, Plugin
 from zoo.results.records import Record
 
 
@@ -17,14 +18,25 @@ class RunFailed(RuntimeError):
 
 def failed(run: Record, error: BaseException) -> Record:
     """An exception's text may hold anything, so the stored part names only its type and its plugin."""
-    diverged, log = isinstance(error, FloatingPointError), _write_log(run, error)
+    diverged = isinstance(error, FloatingPointError)
     cause = f"{type(error).__name__}: it diverged" if diverged else type(error).__name__
     return replace(
         run,
         error=str(error) if isinstance(error, RunFailed) else cause + _place(error),
         failure="diverged" if diverged else "raised",
-        error_text=describe_failure(error) + (f"; the traceback is in {log}" if log else ""),
+        error_text=_logged(f"{run.name}, seed {run.seed}", error),
     )
+
+
+@contextmanager
+def naming_plugins(title: str) -> Iterator[None]:
+    """For work outside a run: a plugin's or an environment's exception becomes a message."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, InputError) or not _place(error):
+            raise
+        raise InputError(_logged(title, error)) from error
 
 
 def describe_failure(error: BaseException) -> str:
@@ -46,7 +58,12 @@ def _place(error: BaseException) -> str:
     return place
 
 
-def _write_log(run: Record, error: BaseException) -> str | None:
+def _logged(title: str, error: BaseException) -> str:
+    log = _write_log(title, error)
+    return describe_failure(error) + (f"; the traceback is in {log}" if log else "")
+
+
+def _write_log(title: str, error: BaseException) -> str | None:
     """Outside the result folder, which people share whole. Only the user can read the file."""
     with suppress(OSError, RuntimeError):
         folder = Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state").expanduser() / "rlvr-zoo"
@@ -54,6 +71,6 @@ def _write_log(run: Record, error: BaseException) -> str | None:
         with NamedTemporaryFile(
             "w", encoding="utf-8", errors="backslashreplace", dir=folder, prefix="failure-", suffix=".log", delete=False
         ) as log:
-            log.write(f"{run.name}, seed {run.seed}\n{''.join(traceback.format_exception(error))}")
+            log.write(f"{title}\n{''.join(traceback.format_exception(error))}")
         return log.name
     return None

@@ -8,6 +8,7 @@ from zoo.harness.devices import announce, plan_slots
 from zoo.harness.evaluation.evaluator import Evaluation
 from zoo.harness.evaluation.sets import open_evaluators
 from zoo.harness.evaluation.transcripts import check_destination, write_transcripts
+from zoo.harness.failures import naming_plugins
 from zoo.harness.identity.digests import digest
 from zoo.harness.rollouts.episodes import has_environments
 from zoo.harness.run import open_policy
@@ -32,7 +33,8 @@ def evaluate_model(name: str, suite: SuiteSettings, transcripts: Path | None = N
     announce([slot], suite.precision)
     with open_policy(setup, slot, frozen=True) as policy, open_evaluators(setup, policy, 0, slot.threads) as evaluators:
         try:
-            evaluation = evaluators.evaluate()
+            with naming_plugins(f"evaluation on {name}"):
+                evaluation = evaluators.evaluate()
         except FloatingPointError as error:
             raise InputError(str(error)) from None
     if transcripts:
