@@ -25,7 +25,6 @@ def migrated_setup(setup: dict[str, Any]) -> dict[str, Any]:
 
 def migrated_record(stored: dict[str, Any]) -> dict[str, Any]:
     record = stored | {"setup": migrated_setup(dict(stored["setup"]))}
-    record["plugins"] = [own | {"code": FIRST_RELEASE + own["code"]} for own in stored.get("plugins", ())]
     if (error := stored.get("error")) and "failure" not in stored:
         diverged, killed = str(error).startswith("FloatingPointError"), str(error).startswith(_KILLED)
         record["failure"] = "diverged" if diverged else "killed" if killed else "raised"

@@ -73,9 +73,10 @@ def test_its_runs_tuning_and_checkpoints_are_taken_up(plan):
 
 
 def test_a_new_row_beside_its_runs_is_not_taken_for_other_code(plan):
-    old = plan("grpo", None).store.records()
+    bench = plan("rloo", None)
+    old, planned = bench.store.records(), bench.jobs[0].record
     trained = next(record for record in old if record.name == "grpo")
-    new = replace(trained, name="rloo", plugins=Entrant("rloo").build().describe())
+    new = replace(trained, name="rloo", plugins=planned.plugins, setup_code=planned.setup_code)
     assert {own["name"] for own in new.plugins} & {own["name"] for own in trained.plugins}
     assert mixed_versions(build_board([*old, new])) == []
 
