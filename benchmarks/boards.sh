@@ -19,8 +19,13 @@ chain-tiny 5 --algos maxrl,opo,gpg,magistral,gkd,distilled-rl,chord,online-dpo
 chain-tiny 5 --algos optimal-token-baseline,a-star-po,gtpo,ma-rlhf,rose,spec-rl,arpo-replay,weight-extrapolation
 chain-tiny 5 --algos segment-rollout,copris,qerl,a-lol,rlpt,nlpo
 chain-tiny 5 --algos direct-opd
+chain-tiny 5 --algos relex,alpharl,next,pcl-reasoner,reasonmaxxer
+chain-tiny 5 --algos ead,treerl,cure,shuffle-r1,rollout-replay,adaptive-dapo
+chain-tiny 5 --algos questa,r3,ghpo,luffy,relift,on-policy-distillation,sft
 chain-tiny 5 --algos gdpo --rewards outcome+laser
+chain-tiny 5 --algos grpo --rewards outcome+laser,spurious-random,outcome+kimi-length
 pose-tiny 3 --algos grpo,absolute-zero,absolute-zero:train_poser=false,r-zero,svs,clpo,multi-agent-evolve
+pose-tiny 3 --algos spec-rl,arpo-replay
 pose-tiny 3 --algos grpo --curricula rlve,sws
 pose-tiny 3 --algos grpo --curricula serl --rewards majority-vote:pool=true
 judge-tiny 3 --algos grpo --rewards outcome,llm-judge,rubric,literal-rubric,rlpr,swe-rl-similarity
@@ -40,13 +45,10 @@ countdown-constant-lr 3 --algos balanced-aggregation,rpg,prorl,brorl,dph-rl,copg
 countdown-constant-lr 3 --algos capo,oreal,rlsc,pass-at-k-training,adaptive-entropy,clip-cov,kl-cov,high-entropy-mask
 countdown-constant-lr 3 --algos ulorl-mpt-mask,perplexity-shaping,position-shaping,tempo,less,delta,resrl
 chain-constant-lr 3 --algos grpo
-chain-constant-lr 3 --algos ead,treerl,cure,shuffle-r1,rollout-replay,adaptive-dapo
-chain-constant-lr 3 --algos questa,r3,ghpo,luffy,relift,on-policy-distillation,sft
 chain-constant-lr 3 --algos grpo --curricula e2h,sec,adarft
 chain-constant-lr 3 --algos grpo --curricula dump,vcrl,balanced-filtering,pcl,cures,adcl
 chain-constant-lr 3 --algos grpo --curricula rlve,hard-focus,composition-rl,staged-domains,length-stages,alp-gmm
-chain-constant-lr 3 --algos grpo --rewards outcome+laser,spurious-random
-chain-constant-lr 3 --algos grpo --rewards outcome+kimi-length,outcome+l1-budget,outcome+laser-d,outcome+laser-de
+chain-constant-lr 3 --algos grpo --rewards outcome+l1-budget,outcome+laser-d,outcome+laser-de
 chain-constant-lr 3 --algos grpo --rewards outcome+cosine-length,outcome+format:require=answer,outcome+diver
 chain-constant-lr 3 --algos grpo --rewards outcome+dapo-overlong
 chain-constant-lr 3 --algos grpo --rewards majority-vote,self-certainty,length-only
