@@ -68,7 +68,6 @@ declare -A setups=(
   [chain-constant-lr]="--suite chain-tiny $constant --set budget=5e11flops --set prompts=16 --set adam_beta2=0.999"
   [lookup-constant-lr]="--suite lookup-tiny $constant --set budget=9e10flops --set lr=6e-4"
 )
-declare -A trials=([frozenlake-tiny]=3)
 
 publish() {
   local board=$1 seeds=$2 out=leaderboards/$1 setup
@@ -78,7 +77,7 @@ publish() {
   mkdir -p "$out"
   if [ -e "$shipped" ]; then
     [ -e "$out/tuned.json" ] || cp "$shipped" "$out"
-    zoo tune "${setup[@]}" --out "$out" --trials "${trials[$board]:-8}" "$@"
+    zoo tune "${setup[@]}" --out "$out" "$@"
     cp "$out/tuned.json" "$shipped"
   elif [ "$board" = countdown-many-updates ]; then
     zoo tune "${setup[@]}" --out "$out" "$@"

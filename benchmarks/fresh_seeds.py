@@ -51,7 +51,7 @@ def compare(board: str) -> None:
         if main(["bench", *flags[name], f"--seeds={first + SEEDS}", f"--out={local.folder}", *sys.argv[2:]]):
             sys.exit(f"{name} did not finish")
     old, new = (figures(local, [BASE, *drawn], seeds) for seeds in (range(first), range(first, first + SEEDS)))
-    both = old.join(new, rsuffix=" again")
+    both = old.join(new.add_suffix(" again"))
     opposed = both[["verdict", "verdict again"]].apply(lambda pair: set(pair) == {"better", "worse"}, axis=1)
     apart = (both["best"] > both["worst again"]) | (both["worst"] < both["best again"])
     trained = both.drop(BASE)
