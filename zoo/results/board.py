@@ -13,7 +13,6 @@ from zoo.results.command import commands
 from zoo.results.comparisons import Comparisons, SeedScores, falls_behind_at
 from zoo.results.estimators import rounded
 from zoo.results.metrics import DEFAULT_METRIC, bounds, sign
-from zoo.results.migrations import FIRST_RELEASE
 from zoo.results.noise import Estimate, estimates
 from zoo.results.proxies import proxy_figures
 from zoo.results.records import BASE, Record
@@ -185,14 +184,11 @@ def _row(runs: list[Record], label: str) -> Row:
         "at_edge": most_tuned.at_edge,
         "sweep": next((run.sweep for run in runs if run.sweep), None),
         "settings": first.settings,
-        "plugins": _plugins(first),
+        "plugins": first.plugins,
+        # Only runs of release 0.1 lack the setup's code, and their digests say nothing beside later ones.
+        **({} if first.setup_code else {"first_release": True}),
         **proxy_figures(finished),
     }
-
-
-def _plugins(run: Record) -> list[dict[str, Any]]:
-    """Only the runs of release 0.1 lack `setup_code`."""
-    return run.plugins if run.setup_code else [own | {"code": FIRST_RELEASE + own["code"]} for own in run.plugins]
 
 
 def _finite(run: Record, metric: str) -> float | None:

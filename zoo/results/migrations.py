@@ -10,8 +10,6 @@ _SAME_VERDICTS = {
 """For an embedded model's digest: a verifier, and two of its versions that agree on all that the model can write."""
 EMBEDDED_MODELS = {*_SAME_VERDICTS, "024dad0060178f87"}
 """Their vocabularies have no reasoning marks."""
-FIRST_RELEASE = "0.1:"
-"""Marks a digest of code that was taken in that release's way, and so says nothing beside a later one."""
 _KILLED = ("its process was killed by SIGKILL", "its process was killed by SIGTERM")
 
 

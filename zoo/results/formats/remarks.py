@@ -4,7 +4,6 @@ from collections.abc import Container, Mapping
 from typing import Any
 
 from zoo.results.board import Board, Row
-from zoo.results.migrations import FIRST_RELEASE
 from zoo.results.records import BASE
 
 HELD_OUT = "held out"
@@ -171,7 +170,7 @@ def mixed_versions(board: Board) -> list[str]:
     versions: dict[tuple[str, bool], set[str]] = {}
     for row in board["rows"]:
         for plugin in row["plugins"]:
-            comparable = f"{plugin['kind']} '{plugin['name']}'", plugin["code"].startswith(FIRST_RELEASE)
+            comparable = f"{plugin['kind']} '{plugin['name']}'", "first_release" in row
             versions.setdefault(comparable, set()).add(plugin["code"])
     mixed = dict.fromkeys(name for (name, _), codes in versions.items() if len(codes) > 1)
     return [
