@@ -150,3 +150,4 @@ def test_a_result_folder_can_be_shared_whole(zoo, tmp_path, monkeypatch):
     assert "r.py@judge:api_key=WITHHELD" in command and "# A value was withheld" in command
     with open(error.partition("the traceback is in ")[2].partition("\n")[0]) as log:  # noqa: PTH123
         assert "refused with hunter2" in error and "refused with hunter2" in log.read()
+    assert "Traceback" not in error

@@ -8,7 +8,6 @@ import signal
 import sys
 import threading
 import time
-import traceback
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -26,7 +25,7 @@ from zoo.engine.distributed.ranks import exit_with_parent
 from zoo.harness import registry
 from zoo.harness.bench import signals
 from zoo.harness.devices import Slot
-from zoo.harness.failures import RunFailed, failed
+from zoo.harness.failures import failed
 from zoo.harness.identity.digests import KNOWN_FILES
 from zoo.harness.run import Job, Paused, Report, execute
 from zoo.harness.setup.setup import Setup
@@ -190,8 +189,6 @@ def _work(job: Job, slot: Slot, sender: Connection) -> None:
     except InputError as error:
         result = error
     except Exception as error:
-        if not isinstance(error, FloatingPointError | MemoryError | RunFailed):
-            traceback.print_exc()
         result = failed(job.record, error)
     sys.stdout.flush()
     sys.stderr.flush()
