@@ -53,8 +53,9 @@ CASES = {
     "critics of turns": ("tictactoe-tiny", Entrant("archer:critic_steps=1"), {}),
     "a simulator": (
         "lookup-tiny",
-        Entrant("grpo:kl=0", "zerosearch:simulate=true:max_tokens=3"),
-        {"simulator": str(lookup_tiny.MODEL), "wordings": {"search": "{query} ?"}},
+        Entrant("grpo", "zerosearch:simulate=true:max_tokens=3"),
+        # No episode is paid, so the gradient is rounding noise, which Adam's usual epsilon would make a full step.
+        {"simulator": str(lookup_tiny.MODEL), "wordings": {"search": "{query} ?"}, "adam_epsilon": 1e-4},
     ),
 }
 
