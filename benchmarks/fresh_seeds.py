@@ -41,6 +41,19 @@ def figures(source: Store, names: list[str], seeds: range) -> pd.DataFrame:
     ).set_axis([row["name"] for row in rows])
 
 
+def agreement(source: Store, names: list[str], seeds: range, fresh: range) -> str:
+    old, new = (figures(source, [BASE, *names], own) for own in (seeds, fresh))
+    both = old.join(new.add_suffix(" again"))
+    opposed = both[["verdict", "verdict again"]].apply(lambda pair: set(pair) == {"better", "worse"}, axis=1)
+    apart = (both["best"] > both["worst again"]) | (both["worst"] < both["best again"])
+    trained = both.drop(BASE)
+    return (
+        f"{both.round(3).to_string()}\n"
+        f"{opposed.sum()} opposite verdicts, and {apart.sum()} ranges of ranks that do not meet.\n"
+        f"Rank correlation: {trained['pass@1'].corr(trained['pass@1 again'], method='spearman'):.2f}"
+    )
+
+
 def compare(board: str) -> None:
     published, local = Store(BOARDS / board), Store(BOARDS / "local" / f"{board}-fresh")
     flags = {record.name: record.flags for record in published.records() if record.name != BASE}
@@ -50,14 +63,7 @@ def compare(board: str) -> None:
     for name in drawn:
         if main(["bench", *flags[name], f"--seeds={first + SEEDS}", f"--out={local.folder}", *sys.argv[2:]]):
             sys.exit(f"{name} did not finish")
-    old, new = (figures(local, [BASE, *drawn], seeds) for seeds in (range(first), range(first, first + SEEDS)))
-    both = old.join(new.add_suffix(" again"))
-    opposed = both[["verdict", "verdict again"]].apply(lambda pair: set(pair) == {"better", "worse"}, axis=1)
-    apart = (both["best"] > both["worst again"]) | (both["worst"] < both["best again"])
-    trained = both.drop(BASE)
-    print(both.round(3).to_string())
-    print(f"{opposed.sum()} opposite verdicts, and {apart.sum()} ranges of ranks that do not meet.")
-    print(f"Rank correlation: {trained['pass@1'].corr(trained['pass@1 again'], method='spearman'):.2f}")
+    print(agreement(local, drawn, range(first), range(first, first + SEEDS)))
 
 
 if __name__ == "__main__":
