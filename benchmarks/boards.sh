@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Makes the published leaderboards, and the tuning that the suites ship. Run it in the repository's root. Each argument
 # picks the lines below that hold it as a word, such as a board or a method; none picks all.
-# It goes on where it stopped, but repeats trials that this machine has not run. Boards whose suite ships no tuning
-# take the values that release 0.1 chose, or none. sums-135m needs that release, for its verifier.
+# It goes on where it stopped, but repeats trials that this machine has not run.
+# countdown-constant-lr takes the values that release 0.1 chose, and countdown-4x those in its rows' names.
 set -euo pipefail
 
 batches='countdown-tiny 5 --algos grpo,dapo,rover,dr-grpo,rloo,cispo
@@ -24,6 +24,13 @@ chain-tiny 5 --algos ead,treerl,cure,shuffle-r1,rollout-replay,adaptive-dapo
 chain-tiny 5 --algos questa,r3,ghpo,luffy,relift,on-policy-distillation,sft
 chain-tiny 5 --algos gdpo --rewards outcome+laser
 chain-tiny 5 --algos grpo --rewards outcome+laser,spurious-random,outcome+kimi-length
+chain-tiny 5 --algos grpo --rewards outcome+l1-budget,outcome+laser-d,outcome+laser-de
+chain-tiny 5 --algos grpo --rewards outcome+cosine-length,outcome+format:require=answer,outcome+diver,outcome+dapo-overlong
+chain-tiny 5 --algos grpo --rewards majority-vote,self-certainty,length-only
+chain-tiny 5 --algos grpo --curricula e2h,sec,adarft,dump,vcrl
+chain-tiny 5 --algos grpo --curricula balanced-filtering,pcl,cures,adcl,rlve
+chain-tiny 5 --algos grpo --curricula hard-focus,composition-rl,staged-domains,length-stages,alp-gmm
+chain-tiny 5 --algos gtpo:joint=true
 pose-tiny 3 --algos grpo,absolute-zero,absolute-zero:train_poser=false,r-zero,svs,clpo,multi-agent-evolve
 pose-tiny 3 --algos spec-rl,arpo-replay
 pose-tiny 3 --algos grpo --curricula rlve,sws
@@ -35,6 +42,7 @@ judge-tiny 3 --algos grpo --curricula dots,limr,r-horizon,space,pudf,ttc-rl
 tictactoe-tiny 3 --algos grpo,spiral,spiral:decay=1,mars,at-grpo,magrpo
 recheck-tiny 3 --algos grpo,score,pag,ufo,multi-attempt
 lookup-tiny 5 --algos grpo,dapo,rover,dr-grpo,rloo,cispo
+lookup-tiny 5 --algos mt-grpo,igpo,search-r1,simple-tir,grpo-roc,arpo
 lookup-tiny 5 --algos aepo,spear,group-turn-po,tn-gspo,sweet-rl
 lookup-tiny 5 --algos tn-gspo --rewards outcome
 lookup-tiny 5 --algos grpo --curricula zerosearch
@@ -44,29 +52,16 @@ countdown-constant-lr 3 --algos gspo,luspo,cispo,sapo,gmpo,vespo,cppo,minirl
 countdown-constant-lr 3 --algos balanced-aggregation,rpg,prorl,brorl,dph-rl,copg,nft,w-reinforce
 countdown-constant-lr 3 --algos capo,oreal,rlsc,pass-at-k-training,adaptive-entropy,clip-cov,kl-cov,high-entropy-mask
 countdown-constant-lr 3 --algos ulorl-mpt-mask,perplexity-shaping,position-shaping,tempo,less,delta,resrl
-chain-constant-lr 3 --algos grpo
-chain-constant-lr 3 --algos grpo --curricula e2h,sec,adarft
-chain-constant-lr 3 --algos grpo --curricula dump,vcrl,balanced-filtering,pcl,cures,adcl
-chain-constant-lr 3 --algos grpo --curricula rlve,hard-focus,composition-rl,staged-domains,length-stages,alp-gmm
-chain-constant-lr 3 --algos grpo --rewards outcome+l1-budget,outcome+laser-d,outcome+laser-de
-chain-constant-lr 3 --algos grpo --rewards outcome+cosine-length,outcome+format:require=answer,outcome+diver
-chain-constant-lr 3 --algos grpo --rewards outcome+dapo-overlong
-chain-constant-lr 3 --algos grpo --rewards majority-vote,self-certainty,length-only
 frozenlake-tiny 3 --algos grpo,gigpo,starpo-s
 frozenlake-tiny 3 --algos refuel,steppo,seeupo,epo,archer
 frozenlake-tiny 3 --algos task-advantage-norm
 frozenlake-tiny 3 --algos grpo --curricula scaling-inter-rl
-lookup-constant-lr 3 --algos grpo,mt-grpo,igpo
-lookup-constant-lr 3 --algos search-r1,simple-tir,grpo-roc,arpo
 sums-135m 3 --algos grpo,dapo,rover'
 
-constant='--set lr_schedule=constant --set lr_warmup=0'
 declare -A setups=(
   [countdown-4x]="--suite countdown-tiny --budget 4.8e12flops --untuned"
   [countdown-many-updates]="--suite countdown-tiny --set prompts=128 --set updates=32"
-  [countdown-constant-lr]="--suite countdown-tiny $constant --set lr=1e-4"
-  [chain-constant-lr]="--suite chain-tiny $constant --set budget=5e11flops --set prompts=16 --set adam_beta2=0.999"
-  [lookup-constant-lr]="--suite lookup-tiny $constant --set budget=9e10flops --set lr=6e-4"
+  [countdown-constant-lr]="--suite countdown-tiny --set lr_schedule=constant --set lr_warmup=0 --set lr=1e-4"
 )
 
 publish() {

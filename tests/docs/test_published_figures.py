@@ -11,16 +11,18 @@ from pathlib import Path
 
 import pytest
 
+from zoo.api import InputError
 from zoo.cli.bench import configure
 from zoo.cli.flags import keywords
+from zoo.engine.models.files import locate
 from zoo.interface import benching
 from zoo.results.formats import tables
 from zoo.results.report import Wishes, board_of, records_of
 from zoo.results.store import Store
+from zoo_plugins.suites.sums_135m import Sums135m
 
 ROOT = Path(__file__).parents[2]
 BOARDS = sorted(path.parent for path in ROOT.glob("leaderboards/*/leaderboard.json") if path.parent.name != "local")
-OF_AN_OLDER_VERIFIER = ROOT / "leaderboards/sums-135m"
 
 
 def figures(board):
@@ -54,13 +56,18 @@ def test_every_row_had_equal_tuning_three_seeds_and_the_same_code(board):
     rows = figures(board)["rows"]
     efforts = {(row["trials"], row["trial_seeds"]) for row in rows if row["name"] != "base"}
     assert len(efforts) == 1 and all(row["seeds"] >= 3 for row in rows)
-    assert (efforts == {(0, 0)}) == (board.name in ("lookup-tiny", "countdown-4x"))  # The index says so.
+    assert (efforts == {(0, 0)}) == (board.name == "countdown-4x")  # The index says so.
     assert "different versions" not in (board / "leaderboard.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("board", [own for own in BOARDS if own != OF_AN_OLDER_VERIFIER], ids=lambda board: board.name)
+@pytest.mark.parametrize("board", BOARDS, ids=lambda board: board.name)
 def test_a_boards_commands_ask_for_exactly_the_runs_that_it_holds(board, tmp_path, monkeypatch):
+    if board.name == Sums135m.name:
+        try:
+            locate(Sums135m().settings()["model"])  # A setup holds the digest of the weights.
+        except InputError as error:
+            pytest.skip(str(error))
     monkeypatch.setattr(benching, "_dry_run", lambda plan, _: plan())
     configure(parser := ArgumentParser())
     copy, wanted = shutil.copytree(board, tmp_path / "copy"), []

@@ -17,6 +17,7 @@ BOARDS = Path(__file__).parents[2] / "leaderboards"
         "chain-tiny",
         "pose-tiny",
         "frozenlake-tiny",
+        "lookup-tiny",
         "tictactoe-tiny",
         "recheck-tiny",
     ],

@@ -34,3 +34,6 @@ class LookupTiny(Suite):
             "base_temperatures": [0.3, 0.5, 0.7, 1.3],
             "threads": 1,
         }
+
+    def tuned_file(self) -> Path:
+        return Path(__file__).with_name("tuned.json")

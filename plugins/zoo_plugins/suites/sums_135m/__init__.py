@@ -1,5 +1,6 @@
 """A pretrained model that learns within minutes on a CPU."""
 
+from pathlib import Path
 from typing import Any
 
 from zoo.api import About, Suite
@@ -27,3 +28,6 @@ class Sums135m(Suite):
             "threads": 1,
             "save_models": False,
         }
+
+    def tuned_file(self) -> Path:
+        return Path(__file__).with_name("tuned.json")
