@@ -6,10 +6,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import pytest
 import torch
 
-from zoo.api import Algorithm, Group, Problem, Rollout, Settings, Turn, Verdict
+from zoo.api import Algorithm, Group, InputError, Problem, Rollout, Settings, Turn, Verdict
 from zoo.api.batch import Batch, Scores, spread
+from zoo.engine.models.files import locate
 from zoo.engine.models.loading import load_model
 from zoo.engine.models.network import Network
 from zoo.harness import registry
@@ -43,6 +45,13 @@ def tiny_setup(suite="countdown-tiny", **settings):
     small = {"prompts": 4, "group_size": 8, "updates": 2, "limit": 8, "budget": "100steps"}
     name, resolved = resolve_suite(suite, small | STEADY | {"lr": RATES[suite]} | settings, {})
     return Setup.resolve(name, resolved, tiny_splits(resolved.task))
+
+
+def downloaded_or_skip(model):
+    try:
+        return locate(model)
+    except InputError as error:
+        pytest.skip(str(error))
 
 
 def tiny_policy(setup):

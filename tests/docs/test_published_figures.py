@@ -11,10 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from zoo.api import InputError
+from support import downloaded_or_skip
 from zoo.cli.bench import configure
 from zoo.cli.flags import keywords
-from zoo.engine.models.files import locate
 from zoo.interface import benching
 from zoo.results.formats import tables
 from zoo.results.report import Wishes, board_of, records_of
@@ -64,10 +63,7 @@ def test_every_row_had_equal_tuning_three_seeds_and_the_same_code(board):
 @pytest.mark.parametrize("board", BOARDS, ids=lambda board: board.name)
 def test_a_boards_commands_ask_for_exactly_the_runs_that_it_holds(board, tmp_path, monkeypatch):
     if board.name == Sums135m.name:
-        try:
-            locate(Sums135m().settings()["model"])  # A setup holds the digest of the weights.
-        except InputError as error:
-            pytest.skip(str(error))
+        downloaded_or_skip(Sums135m().settings()["model"])  # A setup holds the digest of the weights.
     monkeypatch.setattr(benching, "_dry_run", lambda plan, _: plan())
     configure(parser := ArgumentParser())
     copy, wanted = shutil.copytree(board, tmp_path / "copy"), []

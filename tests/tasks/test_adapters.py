@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 from numpy.random import default_rng
 
+from support import downloaded_or_skip
 from zoo.api import Host, InputError, Task, Verdict
 from zoo.conformance.checks import Inconclusive
 from zoo.conformance.tasks import CHECKS, TaskTrial
-from zoo.engine.models.files import locate
 from zoo.harness import registry
 from zoo_plugins.environments.foreign import EnvironmentFailed
 from zoo_plugins.suites.countdown_tiny import MODEL
@@ -253,10 +253,7 @@ def test_the_task_conforms(task):
 @pytest.mark.long
 @pytest.mark.parametrize(("task", "algorithm"), [(LAKE, "grpo"), (NOUGHTS, "spiral")], ids=["gym", "textarena"])
 def test_a_real_model_gives_the_same_figures_twice(zoo, tmp_path, task, algorithm):
-    try:
-        model = locate("HuggingFaceTB/SmolLM2-135M-Instruct")
-    except InputError as error:
-        pytest.skip(str(error))
+    model = downloaded_or_skip("HuggingFaceTB/SmolLM2-135M-Instruct")
     setup = ("--model", model, "--task", f"{task}:max_turns=2{FEW}", "--limit", 2, "--samples", 2, "--max-tokens", 12)
     setup += ("--set", "threads=1")
     found = []

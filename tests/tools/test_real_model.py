@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from zoo.api import InputError
-from zoo.engine.models.files import locate
+from support import downloaded_or_skip
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -17,10 +16,7 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 )
 @pytest.mark.long
 def test_eval_plays_tool_episodes_and_stores_transcripts(zoo, shared_data, tmp_path, tool, file):
-    try:
-        locate(MODEL)
-    except InputError as error:
-        pytest.skip(str(error))
+    downloaded_or_skip(MODEL)
     status, out, err = zoo(
         *("eval", "--model", MODEL, "--task", f"tools:task={shared_data / file}:tools={tool}:turns=3"),
         *("--limit", 2, "--samples", 1, "--max-tokens", 32, "--set", "threads=1"),

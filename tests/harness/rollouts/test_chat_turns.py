@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import AutoTokenizer, LlamaConfig, PreTrainedTokenizerFast
 
+from support import downloaded_or_skip
 from zoo.api import Environment, InputError, Problem, Request, Step, Verdict, Verifier
-from zoo.engine.models.files import locate
 from zoo.engine.models.loading import load_model
 from zoo.engine.models.network import Network
 from zoo.engine.sampling.sampler import TorchSampler
@@ -91,10 +91,7 @@ def test_with_a_real_chat_model_the_trainers_logprobs_are_the_samplers():
         def outcome(self, reply):
             return Verdict(False)
 
-    try:
-        folder = locate("HuggingFaceTB/SmolLM2-135M-Instruct")
-    except InputError as error:
-        pytest.skip(str(error))
+    folder = downloaded_or_skip("HuggingFaceTB/SmolLM2-135M-Instruct")
     network, codec = Network(load_model(folder, torch.device("cpu"))), Codec(folder, "{prompt}", True)
     policy = Policy(network, codec, Grader(registry.create(Verifier, "exact"), 1), TorchSampler(network, codec, 32768))
     request = Request(Problem("p", "What is 2 + 2? Be brief.", ""), wrapper=lambda problem, _: Quiz(problem))
