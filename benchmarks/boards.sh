@@ -2,12 +2,17 @@
 # Makes the published leaderboards, and the tuning that the suites ship. Run it in the repository's root. Each argument
 # picks the lines below that hold it as a word, such as a board or a method; none picks all.
 # It goes on where it stopped, but repeats trials that this machine has not run.
-# countdown-constant-lr takes the values that release 0.1 chose, and countdown-4x those in its rows' names.
+# countdown-4x is not tuned: its rows' names hold the values that countdown-tiny chose.
 set -euo pipefail
 
 batches='countdown-tiny 5 --algos grpo,dapo,rover,dr-grpo,rloo,cispo
 countdown-tiny 5 --algos grpo:kl=0,dapo:clip_high=0.2,dapo:dynamic_sampling=false,dapo:aggregation=seq-mean-token-mean,rover:beta=0
 countdown-tiny 5 --algos dapo --rewards outcome
+countdown-tiny 5 --algos reinforce-plus-plus,reinforce-plus-plus-baseline,remax,lite-ppo,raft,ppo
+countdown-tiny 5 --algos gspo,luspo,sapo,gmpo,vespo,cppo,minirl
+countdown-tiny 5 --algos balanced-aggregation,rpg,prorl,brorl,dph-rl,copg,nft,w-reinforce
+countdown-tiny 5 --algos capo,oreal,rlsc,pass-at-k-training,adaptive-entropy,clip-cov,kl-cov,high-entropy-mask
+countdown-tiny 5 --algos ulorl-mpt-mask,perplexity-shaping,position-shaping,tempo,less,delta,resrl
 countdown-4x 3 --algos grpo:lr=2e-4,dapo:lr=2e-4,rover:lr=2e-4,dapo:aggregation=seq-mean-token-mean:lr=4e-4,dapo:clip_high=0.2:lr=2e-4
 countdown-many-updates 5 --algos grpo,dapo,rover,rover:beta=0,dapo:clip_high=0.2
 countdown-stale 3 --algos grpo,decoupled-ppo:anchor=sampler,asymre,decoupled-ppo
@@ -46,12 +51,6 @@ lookup-tiny 5 --algos mt-grpo,igpo,search-r1,simple-tir,grpo-roc,arpo
 lookup-tiny 5 --algos aepo,spear,group-turn-po,tn-gspo,sweet-rl
 lookup-tiny 5 --algos tn-gspo --rewards outcome
 lookup-tiny 5 --algos grpo --curricula zerosearch
-countdown-constant-lr 5 --algos grpo,dapo,rover
-countdown-constant-lr 3 --algos dr-grpo,rloo,reinforce-plus-plus,reinforce-plus-plus-baseline,remax,lite-ppo,raft,ppo
-countdown-constant-lr 3 --algos gspo,luspo,cispo,sapo,gmpo,vespo,cppo,minirl
-countdown-constant-lr 3 --algos balanced-aggregation,rpg,prorl,brorl,dph-rl,copg,nft,w-reinforce
-countdown-constant-lr 3 --algos capo,oreal,rlsc,pass-at-k-training,adaptive-entropy,clip-cov,kl-cov,high-entropy-mask
-countdown-constant-lr 3 --algos ulorl-mpt-mask,perplexity-shaping,position-shaping,tempo,less,delta,resrl
 frozenlake-tiny 3 --algos grpo,gigpo,starpo-s
 frozenlake-tiny 3 --algos refuel,steppo,seeupo,epo,archer
 frozenlake-tiny 3 --algos task-advantage-norm
@@ -61,7 +60,6 @@ sums-135m 3 --algos grpo,dapo,rover'
 declare -A setups=(
   [countdown-4x]="--suite countdown-tiny --budget 4.8e12flops --untuned"
   [countdown-many-updates]="--suite countdown-tiny --set prompts=128 --set updates=32"
-  [countdown-constant-lr]="--suite countdown-tiny --set lr_schedule=constant --set lr_warmup=0 --set lr=1e-4"
 )
 
 publish() {
