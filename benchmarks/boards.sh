@@ -13,7 +13,7 @@ countdown-tiny 5 --algos gspo,luspo,sapo,gmpo,vespo,cppo,minirl
 countdown-tiny 5 --algos balanced-aggregation,rpg,prorl,brorl,dph-rl,copg,nft,w-reinforce
 countdown-tiny 5 --algos capo,oreal,rlsc,pass-at-k-training,adaptive-entropy,clip-cov,kl-cov,high-entropy-mask
 countdown-tiny 5 --algos ulorl-mpt-mask,perplexity-shaping,position-shaping,tempo,less,delta,resrl
-countdown-4x 3 --algos grpo:lr=2e-4,dapo:lr=2e-4,rover:lr=2e-4,dapo:aggregation=seq-mean-token-mean:lr=4e-4,dapo:clip_high=0.2:lr=2e-4
+countdown-4x 3 --algos grpo:lr=2e-4,dapo:lr=2e-4,rover:lr=2e-4,raft:lr=2e-4,adaptive-entropy:lr=2e-4
 countdown-many-updates 5 --algos grpo,dapo,rover,rover:beta=0,dapo:clip_high=0.2
 countdown-stale 3 --algos grpo,decoupled-ppo:anchor=sampler,asymre,decoupled-ppo
 countdown-stale 3 --algos dppo,m2po,scale-rl,icepop,sequence-rejection,off-policy-sequence-mask
